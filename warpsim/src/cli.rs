@@ -85,6 +85,9 @@ pub(crate) enum Command {
     Csv(CsvArguments),
     /// Lists the presets, and the policies with their options
     List,
+    /// Checks that this machine can compile and run CUDA programs, and says how to get what is missing
+    #[command(after_help = "The exit status is 1 if anything is missing that is not optional.")]
+    Doctor,
     /// Works with configurations
     #[command(subcommand)]
     Config(ConfigCommand),

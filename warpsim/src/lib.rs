@@ -33,6 +33,7 @@ pub mod conformance;
 mod console;
 mod csv_file;
 mod description;
+mod doctor;
 mod html;
 mod interrupt;
 mod lanes;
@@ -77,6 +78,7 @@ pub fn main(registry: Registry) -> ExitCode {
         cli::Command::Csv(arguments) => csv_file::export(&arguments).map(|()| 0),
         cli::Command::Completions { shell } => completions::print(shell).map(|()| 0),
         cli::Command::List => list::print(&registry).map(|()| 0),
+        cli::Command::Doctor => doctor::run(),
         cli::Command::Config(cli::ConfigCommand::Show(arguments)) => show::print(&arguments, &registry).map(|()| 0),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
