@@ -3,15 +3,13 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use rustix::fs::{MemfdFlags, StatVfsMountFlags, memfd_create, statvfs};
-use tempfile::TempDir;
 use warpsim_exec::VectorLevel;
 
-use crate::nvcc::{self, Nvcc};
+use crate::nvcc::{self, Nvcc, Scratch};
 use crate::text::{plural, printable};
 
 /// The exit status when something is missing that is not optional.
@@ -26,7 +24,8 @@ const QUOTED_LINES: usize = 6;
 const MOUNT_PROC: &str = "Mount it (`mount -t proc proc /proc`); in a container, it must be the container's own";
 const ALLOW_MEMORY_FILES: &str = "warpsim hands its CUDA runtime to a program as executable memory files. That takes
 Linux 3.17 or later, and a sandbox or security policy that allows memfd_create and executable mappings";
-const SET_TMPDIR: &str = "Set TMPDIR to a folder that you can write to, and that is not mounted `noexec`";
+const SET_TMPDIR: &str =
+    "Set TMPDIR to a folder that you can write to, that has room, and that is not mounted `noexec`";
 const GET_HOST_COMPILER: &str = "nvcc needs a C++ compiler of a version that it knows (`apt install g++`).
 NVCC_CCBIN chooses among several: `export NVCC_CCBIN=g++-13`";
 const GET_RUNTIME: &str = "Programs are linked against libcudart.so, although they run with warpsim's own.
@@ -42,7 +41,7 @@ pub(crate) fn run() -> anyhow::Result<u8> {
     let runs_programs = report.check_if(has_proc.then_some(()), "memory files", ALLOW_MEMORY_FILES, |()| load_shim());
     let folder = report.check("temporary folder", SET_TMPDIR, temporary_folder());
     let nvcc = report.check("nvcc", nvcc::HOW_TO_GET, find_nvcc());
-    let tools = nvcc.as_ref().zip(folder.as_ref().map(TempDir::path));
+    let tools = nvcc.as_ref().zip(folder.as_ref());
     let compiled = report.check_if(tools, "host compiler", GET_HOST_COMPILER, compile);
     let linked = report.check_if(compiled.and(tools), "shared runtime", GET_RUNTIME, link);
     report.check_if(runs_programs.and(linked).and(tools), "CUDA program", SEE_THE_MANUAL, |(_, at)| simulate(at));
@@ -117,10 +116,10 @@ fn load_shim() -> Found<()> {
     Ok(((), "a program can load warpsim's CUDA runtime".to_owned()))
 }
 
-fn temporary_folder() -> Found<TempDir> {
-    let (folder, parent) = (nvcc::temporary_folder()?, std::env::temp_dir().display().to_string());
-    let written = std::fs::write(folder.path().join("probe.cu"), include_str!("doctor/probe.cu"));
-    written.with_context(|| format!("cannot write in {parent}"))?;
+fn temporary_folder() -> Found<Scratch> {
+    let (folder, parent) = (Scratch::new()?, std::env::temp_dir().display().to_string());
+    folder.write("probe.cu", include_str!("doctor/probe.cu"))?;
+    folder.shortage().map_or(Ok(()), |shortage| Err(anyhow!(shortage)))?;
     let mount = statvfs(folder.path())?;
     ensure!(!mount.f_flag.contains(StatVfsMountFlags::NOEXEC), "programs cannot be run from {parent}");
     Ok((folder, parent))
@@ -136,20 +135,22 @@ fn find_nvcc() -> Found<Nvcc> {
     Ok((nvcc, format!("CUDA {release}, {path}")))
 }
 
-fn compile((nvcc, folder): (&Nvcc, &Path)) -> Found<()> {
-    let compiled = succeed(nvcc.command(GPU.1)?.current_dir(folder).args(["-c", "probe.cu", "-o", "probe.o"]));
-    compiled.context("nvcc could not compile a small program")?;
+fn build((nvcc, folder): (&Nvcc, &Scratch), arguments: &[&str]) -> anyhow::Result<()> {
+    succeed(folder.confine(&mut nvcc.command(GPU.1)?).current_dir(folder.path()).args(arguments))
+}
+
+fn compile(tools: (&Nvcc, &Scratch)) -> Found<()> {
+    build(tools, &["-c", "probe.cu", "-o", "probe.o"]).context("nvcc could not compile a small program")?;
     Ok(((), "nvcc compiles with it".to_owned()))
 }
 
-fn link((nvcc, folder): (&Nvcc, &Path)) -> Found<()> {
-    let linked = succeed(nvcc.command(GPU.1)?.current_dir(folder).args(["probe.o", "-o", "probe"]));
-    linked.context("nvcc could not link a small program")?;
+fn link(tools: (&Nvcc, &Scratch)) -> Found<()> {
+    build(tools, &["probe.o", "-o", "probe"]).context("nvcc could not link a small program")?;
     Ok(((), "nvcc links with `-cudart shared`".to_owned()))
 }
 
-fn simulate(folder: &Path) -> Found<()> {
-    succeed(warpsim_run()?.arg("--").arg(folder.join("probe"))).context("a small program failed")?;
+fn simulate(folder: &Scratch) -> Found<()> {
+    succeed(warpsim_run()?.arg("--").arg(folder.path().join("probe"))).context("a small program failed")?;
     Ok(((), format!("a small one gave the right answer on a simulated {}", GPU.0)))
 }
 

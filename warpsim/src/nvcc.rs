@@ -1,10 +1,14 @@
 //! Compiles a `.cu` file with the `nvcc` that the machine has.
 
+mod scratch;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, bail};
-use tempfile::TempDir;
+
+pub(crate) use self::scratch::Scratch;
+use crate::interrupt;
 
 pub(crate) const NOT_FOUND: &str = "no `nvcc` was found on PATH, in $CUDA_HOME/bin or in /usr/local/cuda/bin";
 
@@ -57,7 +61,7 @@ impl Nvcc {
 /// The program is deleted when this is dropped.
 pub(crate) struct Compiled {
     pub(crate) program: PathBuf,
-    _folder: TempDir,
+    _folder: Scratch,
 }
 
 /// What the compiler that [`compile`] would use says of itself.
@@ -65,28 +69,25 @@ pub(crate) fn version() -> anyhow::Result<String> {
     Nvcc::required()?.ask("--version")
 }
 
-pub(crate) fn temporary_folder() -> anyhow::Result<TempDir> {
-    let made = tempfile::Builder::new().prefix("warpsim-").tempdir();
-    // The temporary name would mean nothing to the user.
-    let made = made.map_err(|error| std::io::Error::from(error.kind()));
-    made.with_context(|| format!("cannot make a temporary folder in {}", std::env::temp_dir().display()))
-}
-
 pub(crate) fn compile(source: &Path, architecture: u32) -> anyhow::Result<Compiled> {
     // Being absolute, the path cannot be taken for an option.
     let source = source.canonicalize().with_context(|| format!("cannot read {}", source.display()))?;
-    let (nvcc, folder) = (Nvcc::required()?, temporary_folder()?);
+    let (nvcc, folder, stop) = (Nvcc::required()?, Scratch::new()?, interrupt::catch(Default::default())?);
     // nvcc passes file names on through a shell, so it gets only names of ours.
     let (unit, program) = (folder.path().join("unit.cu"), folder.path().join("program"));
     let quoted = source.to_str().filter(|path| !path.contains(['"', '\n', '\r']));
     let quoted = quoted
         .with_context(|| format!("{}: nvcc cannot take a path with quotes or line breaks in it", source.display()))?;
-    std::fs::write(&unit, format!("#include \"{quoted}\"\n"))?;
+    folder.write("unit.cu", &format!("#include \"{quoted}\"\n"))?;
     let mut command = nvcc.command(architecture)?;
-    let status = command.args([&unit, Path::new("-o"), &program]).stdout(std::io::stderr()).status();
-    let nvcc = nvcc.path.display();
-    if !status.with_context(|| format!("cannot run {nvcc}"))?.success() {
-        bail!("{nvcc} could not compile {}; NVCC_APPEND_FLAGS can give it more flags", source.display());
+    command.args([&unit, Path::new("-o"), &program]).stdout(std::io::stderr());
+    let (nvcc, source) = (nvcc.path.display(), source.display());
+    let mut child = folder.confine(&mut command).spawn().with_context(|| format!("cannot run {nvcc}"))?;
+    let status =
+        interrupt::wait(&mut child, &stop)?.with_context(|| format!("interrupted while compiling {source}"))?;
+    if !status.success() {
+        let hint = folder.shortage().unwrap_or("NVCC_APPEND_FLAGS can give it more flags".to_owned());
+        bail!("{nvcc} could not compile {source} ({status}); {hint}");
     }
     Ok(Compiled { program, _folder: folder })
 }

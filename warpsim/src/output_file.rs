@@ -1,15 +1,21 @@
 //! A file that is written at the end of a run.
 
-use std::fs::{OpenOptions, Permissions};
+use std::fs::{File, OpenOptions, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use tempfile::NamedTempFile;
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
+use tempfile::{NamedTempFile, TempPath};
 
 /// These may lead to a file that the shell has opened, and that holds other output too.
-const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", OPEN_FILES];
+const OPEN_FILES: &str = "/proc/self/fd";
+
+/// Before the user's umask.
+const MODE: u32 = 0o666;
 
 pub(crate) enum OutputFile {
     /// An earlier file of the same name stays whole until the new one is.
@@ -21,6 +27,7 @@ pub(crate) enum OutputFile {
 impl OutputFile {
     /// Makes sure now that the file can be written, and not after hours of simulation.
     pub(crate) fn prepare(path: &Path) -> io::Result<Self> {
+        crate::interrupt::survive_file_size_limit();
         if path.is_dir() || path.file_name().is_none() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder"));
         }
@@ -39,17 +46,38 @@ impl OutputFile {
         match self {
             Self::Appended(path) => write_to(&mut OpenOptions::new().append(true).open(path)?),
             Self::Replaced(path) => {
-                let mut file = temporary_beside(path)?;
-                write_to(&mut file)?;
-                file.persist(path).map(drop).map_err(Into::into)
+                let finished = match nameless_beside(path) {
+                    Some(mut file) => write_to(&mut file).and_then(|()| name_beside(path, &file))?,
+                    None => {
+                        let mut file = temporary_beside(path)?;
+                        write_to(file.as_file_mut()).map(|()| file.into_temp_path())?
+                    }
+                };
+                Ok(finished.persist(path)?)
             }
         }
     }
 }
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// Nothing is left of it if warpsim is killed while writing. Network file systems have no such files.
+fn nameless_beside(path: &Path) -> Option<File> {
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let opened = rustix::fs::open(folder_of(path), flags, Mode::from_raw_mode(MODE));
+    opened.ok().filter(|_| Path::new(OPEN_FILES).is_dir()).map(File::from)
+}
+
+fn name_beside(path: &Path, file: &File) -> io::Result<TempPath> {
+    let source = format!("{OPEN_FILES}/{}", file.as_raw_fd());
+    let link = |name: &Path| Ok(linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+    Ok(tempfile::Builder::new().make_in(folder_of(path), link)?.into_temp_path())
+}
+
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let created = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    let created = tempfile::Builder::new().permissions(Permissions::from_mode(MODE)).tempfile_in(folder_of(path));
     // The temporary name would mean nothing to the user.
     created.map_err(|error| error.kind().into())
 }

@@ -18,9 +18,10 @@ use serde::{Deserialize, Serialize};
 use super::OWN_BINARY;
 use super::inputs::Stamp;
 use crate::analysis::SavedRun;
+use crate::interrupt;
 use crate::text::shortened;
 
-const POLL: Duration = Duration::from_millis(10);
+const POLL: Duration = Duration::from_millis(100);
 const MAX_REASON_CHARS: usize = 300;
 
 #[derive(Serialize, Deserialize)]
@@ -123,7 +124,7 @@ impl Job {
             if stop.load(Ordering::Relaxed) {
                 return Err(ErrorKind::Interrupted.into());
             }
-            std::thread::sleep(10 * POLL);
+            std::thread::sleep(POLL);
         }
         Ok(file)
     }
@@ -140,14 +141,11 @@ impl Job {
     }
 }
 
-/// The run is a process group, so that stopping it stops its program and compiler too.
+/// The run is a process group, so that stopping it stops its program too.
 fn wait_for(command: &mut Command, stop: &AtomicBool) -> io::Result<ExitStatus> {
     let mut child = command.process_group(0).spawn()?;
-    while !stop.load(Ordering::Relaxed) {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        std::thread::sleep(POLL);
+    if let Some(status) = interrupt::wait(&mut child, stop)? {
+        return Ok(status);
     }
     kill_process_group(Pid::from_child(&child), Signal::KILL)?;
     child.wait()
