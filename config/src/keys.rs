@@ -40,7 +40,8 @@ pub(crate) const SECTIONS: &[Section] = &[
     Section {
         paths: &["device"],
         summary: "What the program is told, and what launches must keep to",
-        keys: "
+        keys:
+            "
             name: The device's name
             compute_major: Compute capability, before the point
             compute_minor: Compute capability, after the point
@@ -48,7 +49,9 @@ pub(crate) const SECTIONS: &[Section] = &[
             shared_bytes_per_block: Shared memory that a block may have without asking
             shared_bytes_per_block_opt_in: The most shared memory that a block may ask for
             stack_bytes: The initial limit on a thread's stack
-            heap_bytes: The initial limit on the device heap",
+            heap_bytes: The initial limit on the device heap
+            tolerated_overrun_bytes: How far out of bounds an access may go with only a warning
+            allocation_gap_bytes: Addresses left unused after each allocation, so that an overrun cannot reach the next",
     },
     Section {
         paths: &["clocks"],

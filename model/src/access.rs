@@ -77,6 +77,8 @@ pub struct OutOfRange {
     pub lane: usize,
     /// Where the address is, as the end of a sentence: "is 4 bytes past the end of ...".
     pub whereabouts: String,
+    /// `Some` if it is an overrun that is tolerated. The whole access has then been carried out, with this result.
+    pub tolerated: Option<Loaded>,
 }
 
 /// Whether a load has its values.
@@ -107,4 +109,9 @@ pub trait GlobalMemory {
     ) -> Result<(), OutOfRange>;
 
     fn defer(&mut self, lane: usize, access: DeferredAccess) -> Result<(), OutOfRange>;
+
+    /// Where an address is, for a message: "is 2 bytes into an allocation of ...".
+    fn whereabouts(&self, _address: u64) -> Option<String> {
+        None
+    }
 }

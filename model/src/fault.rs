@@ -1,5 +1,8 @@
 use std::fmt;
 
+/// In bytes. It covers a row of a large matrix, which is what a stencil without a check at its edge reads.
+pub const MAX_TOLERATED_OVERRUN: u32 = 1 << 16;
+
 /// Why a simulation cannot go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -49,3 +52,11 @@ impl fmt::Display for Fault {
 }
 
 impl std::error::Error for Fault {}
+
+/// The end of the message about an access that goes `bytes` out of bounds: how to tolerate it, if it is that small.
+pub fn overrun_advice(bytes: u64) -> String {
+    match bytes.checked_next_power_of_two().filter(|&bytes| bytes <= MAX_TOLERATED_OVERRUN.into()) {
+        Some(bytes) => format!(" (`--set device.tolerated_overrun_bytes={bytes}` would let this one pass)"),
+        None => String::new(),
+    }
+}

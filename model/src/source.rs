@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::sync::Arc;
 
 use crate::{Cycle, Descriptor, Dim3, Fault, FaultKind, GlobalMemory, LaneMask, Lanes, Pc, ServiceCall, WarpAccess};
@@ -68,6 +69,8 @@ pub struct BlockPlace {
     pub core_khz: u64,
     /// Whether part of a warp can wait while the rest runs. If not, warp collectives make do with the active lanes.
     pub independent_threads: bool,
+    /// How far outside shared or local memory an access may go with only a warning.
+    pub tolerated_overrun_bytes: u32,
 }
 
 /// Some threads of a block, about to execute one instruction.
@@ -93,7 +96,7 @@ pub struct Run {
 
 /// Holds the values of one block (registers, shared and local memory) and executes its instructions. It knows
 /// nothing of their timing, nor which threads run next.
-pub trait InstructionSource: Send {
+pub trait InstructionSource: Any + Send {
     /// Makes this the storage of a block that is about to start.
     fn start(&mut self, place: BlockPlace);
     /// For a source that replays a recording: all that a warp of the started block will execute, in order. It takes
@@ -110,6 +113,12 @@ pub trait InstructionSource: Send {
     fn execute_run(&mut self, step: &mut Step<'_>, _run: &mut Run) -> Result<Executed, Fault> {
         self.execute(step)
     }
+
+    /// Whether [`Self::execute_run`] goes on past the instruction at `pc`, when that has had `effect`.
+    fn runs_on(&self, _pc: Pc, _effect: Effect, _run: &Run) -> bool {
+        false
+    }
+
     /// A hint that the warp will soon execute the instruction at `pc`, and the next.
     fn expect(&mut self, _pc: Pc, _warp: usize) {}
 
@@ -124,6 +133,31 @@ pub trait InstructionSource: Send {
 
     /// A fault that names the kernel, the block, the thread and its instruction.
     fn fault_at(&self, pc: Pc, warp: usize, lane: usize, kind: FaultKind, what: &str) -> Fault;
+
+    /// A hash of the values that `lanes` have just read and written at `pc`, which tells a loop that gets somewhere
+    /// from one that spins. `None` if the source has no values.
+    fn fingerprint(&mut self, _pc: Pc, _warp: usize, _lanes: LaneMask) -> Option<u64> {
+        None
+    }
+
+    /// A warp's threads that wait after an [`Effect::Gather`].
+    fn gatherings(&self, _warp: usize) -> Vec<Gathered> {
+        Vec::new()
+    }
+
+    /// The state of what the instruction at `pc` polls at `address`, if that is more than a value: an mbarrier.
+    fn describe_polled(&self, _pc: Pc, _address: u64) -> Option<String> {
+        None
+    }
+}
+
+/// Threads that wait in a warp collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gathered {
+    pub pc: Pc,
+    pub lanes: LaneMask,
+    /// Those that it names, and that have not come to it with the same mask.
+    pub awaited: LaneMask,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

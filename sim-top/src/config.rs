@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use warpsim_exec::LoweringConfig;
 use warpsim_interconnect::NetworkConfig;
-use warpsim_model::{Choice, Cycle, Invalid, LINE_BYTES, MAX_DELAY, check_ranges};
+use warpsim_model::{Choice, Cycle, Invalid, LINE_BYTES, MAX_DELAY, MAX_TOLERATED_OVERRUN, check_ranges};
 use warpsim_partition::{MemoryConfig, MemoryModel};
 use warpsim_sm::SmConfig;
 use warpsim_trace::TraceConfig;
@@ -27,6 +27,12 @@ pub struct DeviceConfig {
     /// The initial values of CUDA's limits.
     pub stack_bytes: u32,
     pub heap_bytes: u64,
+    /// How far outside its memory an access may go with only a warning.
+    #[serde(default)]
+    pub tolerated_overrun_bytes: u32,
+    /// Addresses that are left unused after each allocation, so that an overrun cannot land in the next.
+    #[serde(default)]
+    pub allocation_gap_bytes: u32,
 }
 
 /// The `[clocks]` table. They count to the nearest 0.1 MHz.
@@ -162,6 +168,8 @@ impl GpuConfig {
             check_ranges!(self.device, compute_major in 1..=99, compute_minor in 0..=9);
             check_ranges!(self.device, shared_bytes_per_block in 0..=1 << 24);
             check_ranges!(self.device, shared_bytes_per_block_opt_in in 0..=1 << 24);
+            check_ranges!(self.device, tolerated_overrun_bytes in 0..=MAX_TOLERATED_OVERRUN);
+            check_ranges!(self.device, allocation_gap_bytes in 0..=1 << 24);
             Ok(())
         })
     }

@@ -1,7 +1,7 @@
 //! Runs each kernel on the timed machine or functionally, as it was chosen to.
 
 use warpsim_model::{Cycle, Fault, Invalid, Tally};
-use warpsim_sm::SmBlueprint;
+use warpsim_sm::{SmBlueprint, Suspect};
 
 use crate::functional::FunctionalMachine;
 use crate::machine::Machine;
@@ -16,6 +16,7 @@ pub(crate) struct Engine {
 
 fn blueprint<'a>(config: &'a GpuConfig, registry: &'a Registry) -> Result<SmBlueprint<'a>, Invalid> {
     SmBlueprint::new(&config.sm, &registry.sm, &registry.caches, config.sms(), config.clocks.khz()[0])
+        .map(|blueprint| blueprint.tolerating_overruns(config.device.tolerated_overrun_bytes))
         .map_err(Invalid::under("sm"))
 }
 
@@ -62,12 +63,15 @@ impl Engine {
         Ok(self.timed.as_mut().map_or(Ok(false), |machine| machine.step(work, limit))? || has_run)
     }
 
-    /// A line for each warp that has threads left.
-    pub(crate) fn describe_stuck(&mut self) -> Vec<String> {
-        let mut lines = Vec::new();
-        self.timed.iter_mut().for_each(|machine| machine.describe_stuck(&mut lines));
-        self.functional.iter().for_each(|machine| machine.describe_stuck(&mut lines));
-        lines
+    /// Grows as simulated work is done, with timing or without. It is about a number of cycles.
+    pub(crate) fn elapsed(&self) -> Cycle {
+        const CYCLES_PER_TURN: Cycle = 1024;
+        self.now() + self.functional.as_ref().map_or(0, |machine| machine.turns * CYCLES_PER_TURN)
+    }
+
+    pub(crate) fn suspects(&mut self) -> impl Iterator<Item = &mut dyn Suspect> {
+        let timed = self.timed.iter_mut().flat_map(|machine| machine.sms()).map(|sm| sm as &mut dyn Suspect);
+        timed.chain(self.functional.iter_mut().flat_map(FunctionalMachine::sms).map(|sm| sm as &mut dyn Suspect))
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

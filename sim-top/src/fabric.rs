@@ -20,6 +20,9 @@ use crate::{GpuConfig, Registry};
 /// Cycles from the reply network to an SM: the cluster's ejection buffer, and the load/store unit's.
 const EJECTION_CYCLES: Cycle = 1;
 
+/// A network may hold packets without delivering any, but not for this many of its cycles.
+const NETWORK_PATIENCE: Cycle = 1 << 22;
+
 counters! {
     struct FabricCounters {
         /// Packets sent into the request network and into the reply network.
@@ -46,6 +49,10 @@ struct Link {
     network: Box<dyn Network>,
     in_flight: usize,
     input_depth: usize,
+    /// Whether it has delivered a packet since [`Fabric::check_networks`] last looked.
+    has_delivered: bool,
+    /// Since when that has found it holding packets for which there is room.
+    stalled_since: Option<Cycle>,
 }
 
 impl Link {
@@ -88,6 +95,7 @@ impl Link {
         if stepping.next(cycles.start, self.next_work()) >= cycles.end {
             return Ok(());
         }
+        let before = self.in_flight;
         let mut checked =
             Checked { outputs, first_cycle: cycles.start, in_flight: &mut self.in_flight, is_broken: false };
         self.network.run(cycles, stepping, &mut checked);
@@ -98,7 +106,16 @@ impl Link {
                 "it delivered a packet twice, in the past, or to a full or wrong output",
             ));
         }
+        self.has_delivered |= self.in_flight < before;
         Ok(())
+    }
+
+    /// Whether it is keeping packets for good, in its cycle `now`. A full output is the receiver's doing.
+    fn is_stuck(&mut self, now: Cycle, has_room: bool) -> bool {
+        let is_stalled = !std::mem::take(&mut self.has_delivered) && self.in_flight > 0 && has_room;
+        self.stalled_since = is_stalled.then(|| self.stalled_since.unwrap_or(now));
+        self.in_flight > 0 && has_room && self.network.next_work() == NEVER
+            || self.stalled_since.is_some_and(|since| now - since >= NETWORK_PATIENCE)
     }
 }
 
@@ -219,7 +236,8 @@ impl Fabric {
         let forward = NetworkShape::new(clusters.len(), shape.slices());
         let link = |shape, extra_depth: u32| {
             let built = registry.networks.build("network.topology", &network.topology, &shape)?;
-            Ok(Link { network: built, in_flight: 0, input_depth: (network.input_buffer + extra_depth) as usize })
+            let input_depth = (network.input_buffer + extra_depth) as usize;
+            Ok(Link { network: built, in_flight: 0, input_depth, has_delivered: false, stalled_since: None })
         };
         let inbox = (network.output_buffer + network.ejection_buffer) as usize + slack;
         clusters.iter_mut().for_each(|cluster| cluster.inbox.set_capacity(inbox));
@@ -367,6 +385,23 @@ impl Fabric {
             partition.slices().iter_mut().for_each(|slice| slice.admit(window));
             self.next_work[index] = partition.next_work();
             self.awake.set(index, self.next_work[index] != NEVER);
+        }
+        Ok(())
+    }
+
+    /// Blames a network that keeps its packets. It is to be called now and then, between windows.
+    pub(crate) fn check_networks(&mut self, now: Cycle, clusters: &mut Units<Cluster>) -> Result<(), Fault> {
+        let now = self.core_to_network.at_or_before(now);
+        let slices = self.partitions.iter_mut().flat_map(|unit| unit.partition.slices());
+        let slices_have_room = slices.map(|slice| &slice.arrivals).all(Port::has_room);
+        let clusters_have_room = clusters.iter_mut().all(|cluster| cluster.inbox.has_room());
+        let links =
+            [(&mut self.replies, clusters_have_room, "replies"), (&mut self.requests, slices_have_room, "requests")];
+        for (link, has_room, packets) in links {
+            if link.is_stuck(now, has_room) {
+                let what = format!("it never delivers {} {packets}, although there is room for them", link.in_flight);
+                return Err(Fault::broken_contract("network", &self.network_name, what));
+            }
         }
         Ok(())
     }

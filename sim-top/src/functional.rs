@@ -15,6 +15,7 @@ pub(crate) struct FunctionalMachine {
     sms: Vec<(FunctionalSm, Room)>,
     /// Only so many SMs take blocks: few blocks at a time stay in the host's caches.
     in_use: usize,
+    pub(crate) turns: u64,
     fruitless_turns: u32,
     recent_lines: Option<RecentLines>,
 }
@@ -25,6 +26,7 @@ impl FunctionalMachine {
         Ok(Self {
             sms: (0..config.sms()).map(sm).collect::<Result<_, _>>()?,
             in_use: 1,
+            turns: 0,
             fruitless_turns: 0,
             recent_lines: None,
         })
@@ -48,6 +50,7 @@ impl FunctionalMachine {
     /// Gives every running warp a turn. Returns whether there may be more to do.
     pub(crate) fn step(&mut self, work: &mut Work, now: Cycle) -> Result<bool, Fault> {
         let (finished_before, mut has_run) = (work.blocks_finished, false);
+        self.turns += 1;
         if work.untimed_head().is_some_and(|grid| grid.is_cooperative) {
             self.in_use = self.sms.len();
         }
@@ -87,8 +90,8 @@ impl FunctionalMachine {
         Ok(has_run || can_spread)
     }
 
-    pub(crate) fn describe_stuck(&self, lines: &mut Vec<String>) {
-        self.sms.iter().for_each(|(sm, _)| sm.describe_stuck(lines));
+    pub(crate) fn sms(&mut self) -> impl Iterator<Item = &mut FunctionalSm> {
+        self.sms.iter_mut().map(|(sm, _)| sm)
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

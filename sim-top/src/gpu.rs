@@ -12,6 +12,7 @@ pub use self::running::{Progress, Until};
 use crate::engine::Engine;
 use crate::recorder::Recorder;
 use crate::streams::Operation;
+use crate::watchdog::Watchdog;
 use crate::work::{Transfer, Work};
 use crate::{EnergyModel, GpuConfig, KernelStats, LaunchError, Marker, Registry};
 
@@ -60,6 +61,7 @@ impl RunOptions {
 }
 
 type Observer = Box<dyn FnMut(Progress<'_>) + Send>;
+type WarningObserver = Box<dyn FnMut(&str) + Send>;
 type KernelObserver = Box<dyn FnMut(&KernelStats) + Send>;
 
 /// Queuing work takes no simulated time, and runs none of it. After a fault, nothing more runs.
@@ -71,6 +73,8 @@ pub struct Gpu {
     energy: Box<dyn EnergyModel>,
     observer: Option<Observer>,
     kernel_observer: Option<KernelObserver>,
+    warning_observer: Option<WarningObserver>,
+    watchdog: Watchdog,
     stop: Arc<AtomicBool>,
     max_cycles: Option<Cycle>,
     steps: u32,
@@ -97,6 +101,8 @@ impl Gpu {
             energy,
             observer: None,
             kernel_observer: None,
+            warning_observer: None,
+            watchdog: Watchdog::new(),
             stop: Arc::default(),
             max_cycles: options.max_cycles,
             steps: 0,
@@ -119,6 +125,12 @@ impl Gpu {
     /// nor is `stall_idle_sm`.
     pub fn on_kernel_end(&mut self, observer: impl FnMut(&KernelStats) + Send + 'static) {
         self.kernel_observer = Some(Box::new(observer));
+    }
+
+    /// Has `observer` called with a warning that cannot wait for [`Self::run`] to return, as that of a livelock. Without
+    /// one, it is left for [`Self::take_warnings`].
+    pub fn on_urgent_warning(&mut self, observer: impl FnMut(&str) + Send + 'static) {
+        self.warning_observer = Some(Box::new(observer));
     }
 
     /// Setting this, from any thread or a signal handler, ends the run with [`warpsim_model::FaultKind::Stopped`].

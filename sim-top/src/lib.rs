@@ -23,6 +23,7 @@ mod services;
 mod stats;
 mod streams;
 mod warming;
+mod watchdog;
 mod work;
 mod workers;
 

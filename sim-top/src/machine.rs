@@ -272,8 +272,17 @@ impl Machine {
         Ok(())
     }
 
-    pub(crate) fn describe_stuck(&mut self, lines: &mut Vec<String>) {
-        self.clusters.iter_mut().flat_map(|cluster| &cluster.sms).for_each(|sm| sm.describe_stuck(lines));
+    pub(crate) fn sms(&mut self) -> impl Iterator<Item = &mut Sm> {
+        self.clusters.iter_mut().flat_map(|cluster| &mut cluster.sms)
+    }
+
+    pub(crate) fn check_networks(&mut self) -> Result<(), Fault> {
+        self.fabric.check_networks(self.now, &mut self.clusters)
+    }
+
+    /// Whether a block is due to start or a copy to end, whatever the running threads do.
+    pub(crate) fn expects_more(&self, work: &Work) -> bool {
+        work.has_new_kernel || self.dispatcher.next_attempt.min(work.host_link.next_end()) != NEVER
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

@@ -126,16 +126,21 @@ impl Work {
 
     fn heap_free(&mut self, address: u64) -> Result<u64, Fault> {
         if address != 0 {
-            let unknown = || {
-                Fault::new(
-                    FaultKind::IllegalAddress,
-                    format!("`free` of {address:#x}, which is not on the device's heap"),
-                )
-            };
-            let freed = self.memory_mut().free(address, &[Residence::KernelHeap]).ok_or_else(unknown)?;
+            let freed =
+                self.memory_mut().free(address, &[Residence::KernelHeap]).ok_or_else(|| self.bad_free(address))?;
             self.runtime.heap_used = self.runtime.heap_used.saturating_sub(freed.bytes);
         }
         Ok(0)
+    }
+
+    fn bad_free(&self, address: u64) -> Fault {
+        let what = match (self.memory.allocation_at(address), self.memory.freed_at(address)) {
+            (Some(info), _) if info.residence == Residence::KernelHeap => format!("is not the start of the {info}"),
+            (Some(info), _) => format!("is not on the device's heap, but in an allocation of {info}"),
+            (None, Some(info)) => format!("has been freed already, as an allocation of {info}"),
+            (None, None) => "is not on the device's heap".to_owned(),
+        };
+        Fault::new(FaultKind::IllegalAddress, format!("`free` of {address:#x}, which {what}"))
     }
 
     fn queue_of(&mut self, block: BlockId, handle: u64) -> Result<StreamId, u32> {

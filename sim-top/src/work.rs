@@ -85,13 +85,15 @@ pub(crate) fn bad_range(error: BadRange) -> Fault {
 
 impl Work {
     pub(crate) fn new(config: GpuConfig, is_timed: bool) -> Self {
+        let mut memory = DeviceMemory::new(config.memory.capacity_mib << 20);
+        memory.set_margins(config.device.tolerated_overrun_bytes.into(), config.device.allocation_gap_bytes.into());
         Self {
             is_timed: Box::new(move |_, _| is_timed),
             host_link: HostLink::new(&config, is_timed),
             recorder: None,
             untimed: Vec::new(),
             untimed_running: 0,
-            memory: Arc::new(DeviceMemory::new(config.memory.capacity_mib << 20)),
+            memory: Arc::new(memory),
             streams: Streams::default(),
             priorities: Map::default(),
             trunks: Map::default(),
@@ -306,16 +308,5 @@ impl Work {
             self.streams.unblock(grid.queue);
             self.forget_grid(kernel);
         }
-    }
-
-    /// The report for when nothing can run although something has not finished. Each line is a stuck warp.
-    pub(crate) fn deadlock(&self, lines: &[String]) -> Fault {
-        const SHOWN: usize = 16;
-        let mut message = "deadlock: nothing can run, and nothing is left that could change that".to_owned();
-        lines.iter().take(SHOWN).for_each(|line| message += &format!("\n  {line}"));
-        if lines.len() > SHOWN {
-            message += &format!("\n  and {} more warps", lines.len() - SHOWN);
-        }
-        Fault::new(FaultKind::Deadlock, message)
     }
 }

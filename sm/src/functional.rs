@@ -1,15 +1,19 @@
 //! Runs an SM's threads with no timing.
 
 use warpsim_device_memory::{Committer, DeviceMemory};
-use warpsim_model::{Copies, Cycle, Effect, Fault, Invalid, Member, Run, SECTOR_BYTES, Tally, WarpAccess, WarpSlot};
+use warpsim_model::{
+    Copies, Cycle, Effect, Fault, Invalid, Member, Run, SECTOR_BYTES, Tally, WarpAccess, WarpSet, WarpSlot,
+};
 
 use crate::threads::Threads;
-use crate::{BlockId, BlockStart, ServiceRequest, SmBlueprint};
+use crate::{BlockId, BlockStart, Liveness, ServiceRequest, SmBlueprint, Spinning, Suspect};
 
 /// Instructions that a warp runs before the next has its turn, so that one which spins cannot starve the others.
 const SLICE: Cycle = 4096;
 /// A warp that has polled memory this often is likely to be waiting for another, so its turn ends early.
 const POLLS_PER_SLICE: usize = 64;
+/// Far more than a formation can need to merge all of an SM's threads.
+const MAX_MERGES: usize = 1 << 20;
 
 pub struct FunctionalSm {
     threads: Threads,
@@ -66,7 +70,11 @@ impl FunctionalSm {
         if self.forms_groups
             && let Some(formation) = threads.reconvergence.formation()
         {
+            let mut merges = 0..MAX_MERGES;
             while formation.is_merging() {
+                if merges.next().is_none() {
+                    return Err(threads.broken_reconvergence("it never finishes merging threads"));
+                }
                 formation.merge();
             }
             formation.fill(slot);
@@ -119,12 +127,38 @@ impl FunctionalSm {
         self.threads.locate(request, lane, fault)
     }
 
-    pub fn describe_stuck(&self, lines: &mut Vec<String>) {
-        self.threads.describe_stuck(lines);
-    }
-
     pub fn drain_counters(&mut self, tally: &mut Tally) {
         self.threads.drain_counters(tally);
+    }
+
+    fn describe(&self, warps: WarpSet) -> Vec<String> {
+        warps.iter().flat_map(|warp| self.threads.describe_stuck(warp, |_, _| "for their turn".to_owned())).collect()
+    }
+}
+
+impl Suspect for FunctionalSm {
+    fn is_vacant(&self) -> bool {
+        self.threads.live.is_empty()
+    }
+
+    fn describe_deadlocked(&self) -> Vec<String> {
+        self.describe(self.threads.deadlocked())
+    }
+
+    fn describe_stuck(&self) -> Vec<String> {
+        self.describe(self.threads.live)
+    }
+
+    fn watch(&mut self, is_on: bool) {
+        self.threads.watch(is_on);
+    }
+
+    fn liveness(&self) -> Liveness {
+        self.threads.liveness(WarpSet::EMPTY)
+    }
+
+    fn spinning(&self) -> Vec<Spinning> {
+        self.threads.spinning().collect()
     }
 }
 

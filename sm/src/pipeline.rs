@@ -2,6 +2,7 @@
 
 mod back;
 mod front;
+mod hangs;
 mod holds;
 mod issue;
 mod residents;
@@ -127,6 +128,8 @@ pub struct Sm {
     merged_access: WarpAccess,
     sequence: u64,
     sequence_at_warm_up: u64,
+    /// Since when [`Self::is_wedged`] has found nothing under way, and `sequence` then.
+    dormant_since: Option<(Cycle, u64)>,
     starts: Port<BlockStart>,
     residents: Residents,
     stalls: Stalls,
@@ -191,6 +194,7 @@ impl Sm {
             merged_access: WarpAccess::default(),
             sequence: 0,
             sequence_at_warm_up: 0,
+            dormant_since: None,
             starts: Port::unbounded(),
             residents: Residents::default(),
             stalls: Stalls::default(),
@@ -298,11 +302,6 @@ impl Sm {
     /// Adds to a fault in one of a request's calls which thread made it, and where.
     pub fn locate(&self, request: &ServiceRequest, lane: usize, fault: &Fault) -> Fault {
         self.core.threads.locate(request, lane, fault)
-    }
-
-    /// A line for each warp that has threads left, for the report of a deadlock.
-    pub fn describe_stuck(&self, lines: &mut Vec<String>) {
-        self.core.threads.describe_stuck(lines);
     }
 
     pub fn drain_counters(&mut self, tally: &mut Tally) {

@@ -47,6 +47,7 @@ pub struct SmBlueprint<'a> {
     pub(crate) banks: Arc<BankTable>,
     pub(crate) sm_count: u32,
     pub(crate) core_khz: u64,
+    pub(crate) tolerated_overrun_bytes: u32,
 }
 
 impl<'a> SmBlueprint<'a> {
@@ -59,6 +60,11 @@ impl<'a> SmBlueprint<'a> {
     ) -> Result<Self, Invalid> {
         config.validate()?;
         let banks = Arc::new(BankTable::new(config, policies).map_err(Invalid::under("operands"))?);
-        Ok(Self { config, policies, caches, banks, sm_count, core_khz })
+        Ok(Self { config, policies, caches, banks, sm_count, core_khz, tolerated_overrun_bytes: 0 })
+    }
+
+    /// See [`warpsim_model::BlockPlace::tolerated_overrun_bytes`].
+    pub fn tolerating_overruns(self, bytes: u32) -> Self {
+        Self { tolerated_overrun_bytes: bytes, ..self }
     }
 }

@@ -1,7 +1,8 @@
 //! An SM's blocks and threads with no notion of time: who runs next, and what executing an instruction does to that.
 //! The timed pipeline and functional mode share it.
 
-use std::fmt::Write;
+mod hangs;
+
 use std::sync::Arc;
 
 use warpsim_device_memory::{DeviceMemory, StoreLog};
@@ -56,7 +57,8 @@ pub struct ServiceRequest {
 struct Block {
     start: BlockStart,
     source: Box<dyn InstructionSource>,
-    code_address: u64,
+    /// Found when an instruction cache first asks.
+    code_address: Option<u64>,
     /// Its warp slots; none once it has finished. The source is kept for the kernel's next block.
     warps: WarpSet,
     unretired: WarpSet,
@@ -64,10 +66,7 @@ struct Block {
 
 impl Block {
     fn new(start: BlockStart) -> Self {
-        const CODE: u64 = 0xf000_0000;
-        // By name, so that a kernel that is launched again finds its instructions in the caches.
-        let hash = start.kernel.name().bytes().fold(0u8, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte));
-        let (source, code_address) = (start.kernel.clone().new_block(), CODE + (u64::from(hash) << 20));
+        let (source, code_address) = (start.kernel.clone().new_block(), None);
         Self { start, source, code_address, warps: WarpSet::EMPTY, unretired: WarpSet::EMPTY }
     }
 }
@@ -93,6 +92,8 @@ pub(crate) struct Threads {
     barriers: Box<dyn Barriers>,
     pub(crate) warps: [HomeWarp; MAX_WARPS],
     blocks: Vec<Block>,
+    /// How many warp slots there are, and those that no block has.
+    slots: usize,
     free: WarpSet,
     /// Warps that have threads left.
     pub(crate) live: WarpSet,
@@ -103,6 +104,7 @@ pub(crate) struct Threads {
     place: BlockPlace,
     released: Vec<Release>,
     reconvergence_name: String,
+    barriers_name: String,
     counters: PerKernel<ThreadCounters>,
 }
 
@@ -119,11 +121,13 @@ impl Threads {
                 sm_count,
                 core_khz,
                 independent_threads: reconvergence.has_independent_threads(),
+                tolerated_overrun_bytes: blueprint.tolerated_overrun_bytes,
             },
             reconvergence,
             barriers: policies.barriers.build("barriers", &config.barriers, &shape)?,
             warps: std::array::from_fn(|_| HomeWarp::default()),
             blocks: Vec::new(),
+            slots: shape.warps,
             free: WarpSet::first(shape.warps),
             live: WarpSet::EMPTY,
             woken: WarpSet::EMPTY,
@@ -131,6 +135,7 @@ impl Threads {
             details: EffectDetails::default(),
             released: Vec::new(),
             reconvergence_name: config.reconvergence.name.clone(),
+            barriers_name: config.barriers.name.clone(),
             counters: PerKernel::default(),
         })
     }
@@ -214,8 +219,14 @@ impl Threads {
     }
 
     /// Where the caches see a warp's kernel.
-    pub(crate) fn code_address(&self, warp: WarpSlot) -> u64 {
-        self.block_of(warp).code_address
+    pub(crate) fn code_address(&mut self, warp: WarpSlot) -> u64 {
+        const CODE: u64 = 0xf000_0000;
+        let Block { start, code_address, .. } = &mut self.blocks[usize::from(self.warps[warp.index()].block)];
+        // By name, so that a kernel that is launched again finds its instructions in the caches.
+        *code_address.get_or_insert_with(|| {
+            let hash = start.kernel.name().bytes().fold(0u8, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte));
+            CODE + (u64::from(hash) << 20)
+        })
     }
 
     #[cold]
@@ -399,20 +410,6 @@ impl Threads {
     /// Tells a warp's block that the copies before a [`warpsim_model::Copies::Notify`] have finished.
     pub(crate) fn notify(&mut self, warp: WarpSlot, token: u32) {
         self.blocks[usize::from(self.warps[warp.index()].block)].source.deliver(token.into(), 0);
-    }
-
-    /// A line for each warp that has threads left, for the report of a deadlock.
-    pub(crate) fn describe_stuck(&self, lines: &mut Vec<String>) {
-        for warp in self.live.iter() {
-            let (home, BlockStart { id, kernel, .. }) = (&self.warps[warp.index()], &self.block_of(warp).start);
-            let block = kernel.shape().grid.position(id.index);
-            let mut line = format!("kernel {}, block {block}, warp {}: ", kernel.name(), home.index_in_block);
-            let _ = match home.waiting {
-                LaneMask::EMPTY => write!(line, "waits for no barrier, but a policy never lets it issue"),
-                lanes => write!(line, "lanes {lanes:?} wait at {}", kernel.describe(home.waits_at)),
-            };
-            lines.push(line);
-        }
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

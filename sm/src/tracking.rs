@@ -10,7 +10,7 @@ const CORE: usize = 0;
 
 pub(crate) struct Tracking {
     pool: Box<dyn TrackerPool>,
-    name: String,
+    pub(crate) name: String,
     histogram: Option<PcHistogram>,
     pub(crate) stall_on_use: bool,
 }

@@ -38,7 +38,7 @@ pub(crate) struct Console {
 }
 
 impl Console {
-    /// On a terminal, shows the GPU's progress while the program waits for it.
+    /// Passes the GPU's urgent warnings on. On a terminal, shows its progress while the program waits for it.
     pub(crate) fn watching(gpu: &mut Gpu, notes_to_stdout: bool) -> Self {
         let bar = ProgressBar::hidden();
         if std::io::stderr().is_terminal() {
@@ -61,7 +61,10 @@ impl Console {
                 }
             });
         }
-        Self { bar, warnings: BTreeSet::new(), notes_to_stdout }
+        let console = || Self { bar: bar.clone(), warnings: BTreeSet::new(), notes_to_stdout };
+        let mut urgent = console();
+        gpu.on_urgent_warning(move |warning| urgent.warning(warning));
+        console()
     }
 
     /// Says something that is not an error.

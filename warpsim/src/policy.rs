@@ -14,5 +14,7 @@ pub use warpsim_model::{
 pub use warpsim_scheduler::{SchedulerShape, WarpScheduler};
 pub use warpsim_sim_top::{BlockDispatcher, Counts, Energy, EnergyModel, GpuConfig, SmLoad};
 pub use warpsim_sm::{BankShape, BlockId, Cost, ExecutionModel, FetchPolicy, RegisterBanks};
-pub use warpsim_warp_state::{Arrival, Barriers, Dependencies, Flow, Formation, Reconvergence, Release, WarpShape};
+pub use warpsim_warp_state::{
+    Arrival, Barriers, Dependencies, Flow, Formation, Reconvergence, Release, Waiter, WarpShape,
+};
 pub use warpsim_warp_tracker::{PoolShape, TrackerError, TrackerId, TrackerPool};

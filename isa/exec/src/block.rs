@@ -1,20 +1,21 @@
 //! The values of one running block.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use warpsim_model::{
-    BlockPlace, CommitWait, Effect, Executed, Fault, FaultKind, InstructionSource, LaneMask, Pc, Run, ServiceCall,
-    Step, WARP_SIZE,
+    BlockPlace, CommitWait, Effect, Executed, Fault, FaultKind, Gathered, InstructionSource, LaneMask, Pc, Run,
+    ServiceCall, Step, WARP_SIZE,
 };
 
 use crate::Launch;
 use crate::context::{BlockData, Context, Outcome, WarpData};
 use crate::lowering::Body;
-use crate::ops::mbarrier::ARRIVAL_TOKEN;
+use crate::ops::mbarrier::{self, ARRIVAL_TOKEN};
 use crate::ops::memory::Token;
 use crate::ops::special::reserved_shared;
-use crate::registers::{Registers, Row};
+use crate::registers::{Registers, Row, Source, select};
 
 pub(crate) struct Block {
     launch: Arc<Launch>,
@@ -131,18 +132,23 @@ impl InstructionSource for Block {
         loop {
             self.run_arithmetic(step, run);
             let executed = self.execute(step)?;
-            let is_quiet = match executed.effect {
-                Effect::None => true,
-                Effect::Memory { commit: CommitWait::Nothing, polls: false } => run.passes_memory,
-                _ => false,
-            };
-            if !is_quiet || self.launch.code.ops.get(step.pc as usize + 1).is_none_or(|next| next.is_join) {
+            if !self.runs_on(step.pc, executed.effect, run) {
                 return Ok(executed);
             }
             run.instructions += 1;
             run.threads += if executed.lanes == LaneMask::ALL { WARP_SIZE } else { executed.lanes.len() } as u64;
             (step.pc, step.now) = (step.pc + 1, step.now + 1);
         }
+    }
+
+    #[inline(always)]
+    fn runs_on(&self, pc: Pc, effect: Effect, run: &Run) -> bool {
+        let is_quiet = match effect {
+            Effect::None => true,
+            Effect::Memory { commit: CommitWait::Nothing, polls: false } => run.passes_memory,
+            _ => false,
+        };
+        is_quiet && self.launch.code.ops.get(pc as usize + 1).is_some_and(|next| !next.is_join)
     }
 
     #[inline(always)]
@@ -214,5 +220,31 @@ impl InstructionSource for Block {
         let (block, thread) = (self.storage.block.position, shape.block.position((warp * WARP_SIZE + lane) as u64));
         let (name, place) = (code.name(), code.program.describe(pc));
         Fault::new(kind, format!("{what}\n  in kernel {name}, block {block}, thread {thread}\n  at {place}"))
+    }
+
+    fn fingerprint(&mut self, pc: Pc, warp: usize, lanes: LaneMask) -> Option<u64> {
+        let (program, registers) = (&self.launch.code.program, self.storage.registers(&self.launch, warp, lanes));
+        let (instruction, mut hasher) = (&program.instructions[pc as usize], DefaultHasher::new());
+        for name in instruction.read().into_iter().chain(instruction.written()) {
+            let register = program.registers[name as usize];
+            if register.is_predicate() {
+                hasher.write_u32(registers.predicates[register.slot as usize] & lanes.0);
+                continue;
+            }
+            let values =
+                registers.read_any(Source { row: register.slot, is_constant: false, is_wide: register.rows() == 2 });
+            select(lanes, &values, &[0; WARP_SIZE]).hash(&mut hasher);
+        }
+        Some(hasher.finish())
+    }
+
+    fn gatherings(&self, warp: usize) -> Vec<Gathered> {
+        let WarpData { gathering, live, .. } = &self.storage.warps[warp];
+        gathering.describe(*live)
+    }
+
+    fn describe_polled(&self, pc: Pc, address: u64) -> Option<String> {
+        let is_barrier = self.launch.code.program.instructions[pc as usize].name() == "mbarrier";
+        is_barrier.then(|| mbarrier::describe(&self.storage.block, address as u32))
     }
 }

@@ -40,7 +40,7 @@ impl Attempt {
 
     #[inline(always)]
     pub(crate) fn global<T>(self, addresses: &Lanes<u64>, result: Result<T, OutOfRange>) -> Outcome<T> {
-        result.or_else(|OutOfRange { lane, whereabouts }| {
+        result.or_else(|OutOfRange { lane, whereabouts, .. }| {
             self.fault(lane, FaultKind::IllegalAddress, Space::Global, addresses[lane], &whereabouts)
         })
     }

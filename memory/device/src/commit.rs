@@ -1,6 +1,6 @@
 //! Applies the SMs' logs to device memory.
 
-use warpsim_model::{Cycle, DeferredAccess};
+use warpsim_model::{Bits, Cycle, DeferredAccess};
 
 use crate::log::{Operation, SECTOR, SectorWrite};
 use crate::{Delivery, DeviceMemory, StoreLog};
@@ -40,7 +40,8 @@ impl Committer {
     }
 }
 
-/// The rest of the allocation from `address` on. It is empty if the memory was freed after the access was logged.
+/// The rest of the allocation from `address` on. It is empty for a tolerated overrun, and if the memory was freed
+/// after the access was logged.
 #[inline]
 fn rest_from(memory: &mut DeviceMemory, address: u64) -> &mut [u8] {
     let (start, contents) = memory.region_below_mut(address);
@@ -58,21 +59,33 @@ fn apply_write(memory: &mut DeviceMemory, sector: u64, write: &SectorWrite) {
     }
     // The smallest alignment of an allocation is half a sector, so each half may belong to another one.
     for offset in [0, HALF].into_iter().filter(|offset| write.written >> offset & 0xffff != 0) {
-        let rest = rest_from(memory, sector + offset as u64);
+        let (start, written) = (sector + offset as u64, u64::from(write.written >> offset & 0xffff));
+        let rest = rest_from(memory, start);
+        let inside = (1 << rest.len().min(HALF)) - 1;
         // Byte by byte, because the host may be writing to the others in mapped memory.
-        for byte in warpsim_model::Bits((write.written >> offset & 0xffff).into()) {
-            if let Some(target) = rest.get_mut(byte) {
-                *target = write.data[offset + byte];
-            }
-        }
+        Bits(written & inside).for_each(|byte| rest[byte] = write.data[offset + byte]);
+        Bits(written & !inside).for_each(|byte| memory.write_anywhere(start + byte as u64, write.data[offset + byte]));
     }
 }
 
 fn apply_deferred(memory: &mut DeviceMemory, access: &DeferredAccess) -> u64 {
-    let Some(bytes) = rest_from(memory, access.address).get_mut(..access.bytes.into()) else { return 0 };
+    let Some(bytes) = rest_from(memory, access.address).get_mut(..access.bytes.into()) else {
+        return apply_overrun(memory, access);
+    };
     let old = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
     if let Some(update) = access.update {
         bytes.copy_from_slice(&update(old, access.operands).to_le_bytes()[..bytes.len()]);
+    }
+    old
+}
+
+#[cold]
+fn apply_overrun(memory: &mut DeviceMemory, access: &DeferredAccess) -> u64 {
+    let addresses = access.address..access.address + u64::from(access.bytes);
+    let old = addresses.clone().rev().fold(0, |value, address| value << 8 | u64::from(memory.read_anywhere(address)));
+    if let Some(update) = access.update {
+        let new = update(old, access.operands).to_le_bytes();
+        addresses.zip(new).for_each(|(address, byte)| memory.write_anywhere(address, byte));
     }
     old
 }

@@ -14,6 +14,7 @@
 //! ```
 
 mod backing;
+mod bounds;
 mod commit;
 mod log;
 mod space;

@@ -1,9 +1,11 @@
 //! The address space and its allocator.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::ops::Range;
 
 use crate::backing::{Backing, SharedPages};
+use crate::bounds::Margins;
 
 /// Far from anything that Linux gives a process, so that a pointer's value tells whose it is. The low 32 bits start
 /// where GPGPU-Sim's heap does, which puts the same data in the same cache sets and DRAM banks.
@@ -12,6 +14,9 @@ const DEVICE_ADDRESSES: Range<u64> = 0x2000_C000_0000..0x3000_0000_0000;
 const KERNEL_HEAP_ADDRESSES: Range<u64> = 0x3000_0000_0000..0x3800_0000_0000;
 /// The program maps these at the same addresses.
 const SHARED_ADDRESSES: Range<u64> = 0x3800_0000_0000..0x4000_0000_0000;
+
+/// How many freed allocations are remembered, for the message about a stale pointer.
+const FREED_REMEMBERED: usize = 4096;
 
 /// Who allocated memory, and where it lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +37,7 @@ pub enum Residence {
 
 impl Residence {
     /// The index of its address range, the range, and the alignment of allocations in it.
-    fn region(self) -> (usize, Range<u64>, u64) {
+    pub(crate) fn region(self) -> (usize, Range<u64>, u64) {
         match self {
             Self::Device | Self::Variable | Self::Mapped => (0, DEVICE_ADDRESSES, 256),
             Self::KernelHeap => (1, KERNEL_HEAP_ADDRESSES, 16),
@@ -82,6 +87,9 @@ pub struct DeviceMemory {
     spent: [u64; 3],
     capacity: u64,
     used: u64,
+    /// The latest last.
+    pub(crate) freed: VecDeque<AllocationInfo>,
+    pub(crate) margins: Margins,
 }
 
 impl DeviceMemory {
@@ -89,7 +97,8 @@ impl DeviceMemory {
     pub const ADDRESSES: Range<u64> = DEVICE_ADDRESSES.start..SHARED_ADDRESSES.end;
 
     pub fn new(capacity: u64) -> Self {
-        Self { starts: Vec::new(), allocations: Vec::new(), spent: [0; 3], capacity, used: 0 }
+        let (starts, allocations, freed, margins) = Default::default();
+        Self { starts, allocations, spent: [0; 3], capacity, used: 0, freed, margins }
     }
 
     pub fn capacity(&self) -> u64 {
@@ -143,13 +152,17 @@ impl DeviceMemory {
         let (region, addresses, _) = residence.region();
         let address = addresses.start + self.spent[region];
         let limit = if residence.uses_device_capacity() { self.free_bytes() } else { u64::MAX };
-        if bytes <= limit && bytes < addresses.end - address { Ok(address) } else { Err(OutOfMemory { bytes }) }
+        if bytes <= limit && bytes < addresses.end.saturating_sub(address) {
+            Ok(address)
+        } else {
+            Err(OutOfMemory { bytes })
+        }
     }
 
     fn insert(&mut self, info: AllocationInfo, backing: Backing) {
         let (region, _, alignment) = info.residence.region();
         if info.residence != Residence::Mapped {
-            self.spent[region] += info.bytes.max(1).next_multiple_of(alignment);
+            self.spent[region] += (info.bytes.max(1) + self.margins.gap_bytes).next_multiple_of(alignment);
         }
         if info.residence.uses_device_capacity() {
             self.used += info.bytes;
@@ -168,6 +181,10 @@ impl DeviceMemory {
         if info.residence.uses_device_capacity() {
             self.used -= info.bytes;
         }
+        if self.freed.len() == FREED_REMEMBERED {
+            self.freed.pop_front();
+        }
+        self.freed.push_back(info);
         Some(info)
     }
 
@@ -183,6 +200,23 @@ impl DeviceMemory {
     /// Whether `address` is in the ranges from which allocations come, and so is no pointer to ordinary host memory.
     pub fn owns_address(address: u64) -> bool {
         Self::ADDRESSES.contains(&address)
+    }
+
+    /// The last allocation that starts at or below `address`, and the first that starts above it.
+    pub(crate) fn neighbours(&self, address: u64) -> impl Iterator<Item = AllocationInfo> {
+        let above = self.starts.partition_point(|&start| start <= address);
+        self.allocations[above.saturating_sub(1)..self.starts.len().min(above + 1)].iter().map(|found| found.info)
+    }
+
+    /// Whether some freed allocations may be missing from `freed`.
+    pub(crate) fn has_forgotten(&self) -> bool {
+        self.freed.len() == FREED_REMEMBERED
+    }
+
+    /// Whether `address` is in the part of its range from which allocations have been made.
+    pub(crate) fn is_spent(&self, address: u64) -> bool {
+        let regions = [Residence::Device, Residence::KernelHeap, Residence::Pinned].map(Residence::region);
+        regions.iter().any(|(region, addresses, _)| address.wrapping_sub(addresses.start) < self.spent[*region])
     }
 
     #[inline]
@@ -209,7 +243,7 @@ impl DeviceMemory {
         contents.get((address - start) as usize..).and_then(|rest| rest.get(..bytes as usize)).ok_or_else(|| BadRange {
             address,
             bytes,
-            whereabouts: self.whereabouts(address),
+            whereabouts: self.whereabouts(address, bytes),
         })
     }
 
@@ -231,29 +265,5 @@ impl DeviceMemory {
             Err(_) => self.allocations[source].backing.copy_within(range, offset),
         }
         Ok(())
-    }
-
-    /// Says where a bad access is, as the end of a sentence about it.
-    #[cold]
-    pub(crate) fn whereabouts(&self, address: u64) -> String {
-        const NULL_PAGES: u64 = 1 << 20;
-        if address < NULL_PAGES {
-            return "is out of range: it goes through a null pointer".to_owned();
-        }
-        let distance = |info: &AllocationInfo| {
-            info.address.saturating_sub(address).max(address.saturating_sub(info.address + info.bytes))
-        };
-        if !Self::owns_address(address | 0xffff_ffff) {
-            return "is out of range: this is not a device address (a pointer to host memory?)".to_owned();
-        }
-        let Some(info) = self.allocation_at(address).or_else(|| self.allocations().min_by_key(distance)) else {
-            return "is out of range: no memory is allocated (has it been freed?)".to_owned();
-        };
-        let place = match distance(&info) {
-            bytes if address < info.address => format!("is {bytes} bytes before"),
-            0 => "runs past the end of".to_owned(),
-            bytes => format!("is {bytes} bytes past the end of"),
-        };
-        format!("is out of range: it {place} the nearest allocation, of {} bytes at {:#x}", info.bytes, info.address)
     }
 }

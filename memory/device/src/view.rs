@@ -59,7 +59,7 @@ impl<'a> Finder<'a> {
         let (start, contents) = memory.region_below(address);
         match (Self { memory, start, contents }).within(address, bytes) {
             Some(_) => Ok((start, contents)),
-            None => Err(OutOfRange { lane, whereabouts: memory.whereabouts(address) }),
+            None => Err(memory.out_of_range(lane, address, bytes)),
         }
     }
 }
@@ -88,8 +88,20 @@ impl LoggedView<'_> {
         addresses: &Lanes<u64>,
         values: &mut LaneWords,
     ) -> Result<Loaded, OutOfRange> {
-        let mut finder = Finder::new(self.memory);
+        match self.load_committed::<BYTES>(lanes, addresses, values) {
+            Ok(()) => Ok(self.overlay::<BYTES>(lanes, addresses, values)),
+            Err(overrun) => self.load_overrun::<BYTES>(overrun, lanes, addresses, values),
+        }
+    }
 
+    #[inline(always)]
+    fn load_committed<const BYTES: usize>(
+        &self,
+        lanes: LaneMask,
+        addresses: &Lanes<u64>,
+        values: &mut LaneWords,
+    ) -> Result<(), OutOfRange> {
+        let mut finder = Finder::new(self.memory);
         if lanes == LaneMask::ALL {
             // A loop of known length is unrolled.
             for (lane, &address) in addresses.iter().enumerate() {
@@ -100,8 +112,14 @@ impl LoggedView<'_> {
                 spread::<BYTES>(finder.find(lane, addresses[lane], BYTES)?, lane, values);
             }
         }
+        Ok(())
+    }
+
+    /// Puts what the log holds over the committed values.
+    #[inline(always)]
+    fn overlay<const BYTES: usize>(&self, lanes: LaneMask, addresses: &Lanes<u64>, values: &mut LaneWords) -> Loaded {
         if self.log.is_empty() {
-            return Ok(Loaded::Now);
+            return Loaded::Now;
         }
         let logged = lanes & LaneMask::from_fn(|lane| self.log.may_hold(sector_of(addresses[lane])));
         let mut overlay = (u64::MAX, (SectorWrite::NOTHING, 0));
@@ -112,7 +130,7 @@ impl LoggedView<'_> {
             }
             let (known, unknown) = &overlay.1;
             if unknown & byte_mask(address, BYTES) != 0 {
-                return Ok(Loaded::AfterCommit);
+                return Loaded::AfterCommit;
             }
             if known.written & byte_mask(address, BYTES) != 0 {
                 let mut bytes = [0; BYTES];
@@ -121,7 +139,29 @@ impl LoggedView<'_> {
                 spread::<BYTES>(&bytes, lane, values);
             }
         }
-        Ok(Loaded::Now)
+        Loaded::Now
+    }
+
+    /// Fails at the first lane whose access is not even tolerated.
+    fn check_tolerated(&self, lanes: LaneMask, addresses: &Lanes<u64>, bytes: usize) -> Result<(), OutOfRange> {
+        let refused = lanes.iter().find(|&lane| !self.memory.tolerates(addresses[lane], bytes));
+        refused.map_or(Ok(()), |lane| Err(self.memory.out_of_range(lane, addresses[lane], bytes)))
+    }
+
+    #[cold]
+    fn load_overrun<const BYTES: usize>(
+        &self,
+        overrun: OutOfRange,
+        lanes: LaneMask,
+        addresses: &Lanes<u64>,
+        values: &mut LaneWords,
+    ) -> Result<Loaded, OutOfRange> {
+        self.check_tolerated(lanes, addresses, BYTES)?;
+        for lane in lanes.iter() {
+            let bytes: [u8; BYTES] = std::array::from_fn(|at| self.memory.read_anywhere(addresses[lane] + at as u64));
+            spread::<BYTES>(&bytes, lane, values);
+        }
+        Err(OutOfRange { tolerated: Some(self.overlay::<BYTES>(lanes, addresses, values)), ..overrun })
     }
 
     fn store_sized<const BYTES: usize>(
@@ -131,10 +171,36 @@ impl LoggedView<'_> {
         values: &LaneWords,
     ) -> Result<(), OutOfRange> {
         let mut finder = Finder::new(self.memory);
+        let check = |lane, address| finder.find(lane, address, BYTES).map(drop);
+        self.log_stores::<BYTES>(lanes, addresses, values, check)
+            .or_else(|overrun| self.store_overrun::<BYTES>(overrun, lanes, addresses, values))
+    }
+
+    /// The lanes before the overrun are logged a second time, which changes nothing.
+    #[cold]
+    fn store_overrun<const BYTES: usize>(
+        &mut self,
+        overrun: OutOfRange,
+        lanes: LaneMask,
+        addresses: &Lanes<u64>,
+        values: &LaneWords,
+    ) -> Result<(), OutOfRange> {
+        self.check_tolerated(lanes, addresses, BYTES)?;
+        self.log_stores::<BYTES>(lanes, addresses, values, |_, _| Ok(())).and(Err(overrun))
+    }
+
+    #[inline(always)]
+    fn log_stores<const BYTES: usize>(
+        &mut self,
+        lanes: LaneMask,
+        addresses: &Lanes<u64>,
+        values: &LaneWords,
+        mut check: impl FnMut(usize, u64) -> Result<(), OutOfRange>,
+    ) -> Result<(), OutOfRange> {
         let (mut sector, mut write) = (0, SectorWrite::NOTHING);
         for lane in lanes.iter() {
             let address = addresses[lane];
-            finder.find(lane, address, BYTES)?;
+            check(lane, address)?;
             if sector_of(address) != sector && write.written != 0 {
                 self.log.push(self.now, sector, Operation::Write(write));
                 write.written = 0;
@@ -184,8 +250,17 @@ impl GlobalMemory for LoggedView<'_> {
     }
 
     fn defer(&mut self, lane: usize, access: DeferredAccess) -> Result<(), OutOfRange> {
-        Finder::new(self.memory).find(lane, access.address, access.bytes.into())?;
-        self.log.push(self.now, sector_of(access.address), Operation::Deferred { access, owner: self.owner });
-        Ok(())
+        let found = Finder::new(self.memory).find(lane, access.address, access.bytes.into()).map(drop);
+        if !matches!(found, Err(OutOfRange { tolerated: None, .. })) {
+            self.log.push(self.now, sector_of(access.address), Operation::Deferred { access, owner: self.owner });
+        }
+        found
+    }
+
+    fn whereabouts(&self, address: u64) -> Option<String> {
+        Some(match self.memory.allocation_at(address) {
+            Some(info) => format!("is {} bytes into an allocation of {info}", address - info.address),
+            None => self.memory.whereabouts(address, 1),
+        })
     }
 }

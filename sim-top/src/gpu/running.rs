@@ -8,7 +8,7 @@ use warpsim_model::{Cycle, Fault, FaultKind, NEVER, Tally};
 use super::Gpu;
 use crate::ledger::Basis;
 use crate::work::Work;
-use crate::{Marker, Stats, Timeline};
+use crate::{Marker, Stats, Timeline, watchdog};
 
 /// The observer is called once in this many windows.
 const STEPS_PER_REPORT: u32 = 2;
@@ -67,7 +67,7 @@ impl Gpu {
                 if !self.work.held.is_empty() && !self.is_running() {
                     break;
                 }
-                return Err(self.work.deadlock(&self.engine.describe_stuck()));
+                return Err(watchdog::deadlock(&mut self.engine));
             }
             if is_last {
                 break;
@@ -89,6 +89,12 @@ impl Gpu {
         let has_work = self.engine.step(&mut self.work, limit)?;
         if let Some(kernel) = self.work.just_ended.take() {
             self.collect(Tally::new(kernel));
+        }
+        if has_work && let Some(warning) = self.watchdog.check(&mut self.engine, &self.work)? {
+            match &mut self.warning_observer {
+                Some(observer) => observer(&warning),
+                None => self.work.runtime.warnings.push(warning),
+            }
         }
         let cycle = self.now();
         if self.work.recorder.as_ref().is_some_and(|recorder| recorder.wants_sample(cycle)) {

@@ -152,7 +152,7 @@ impl Sm {
         let (home, pc) = (&core.threads.warps[warp.index()], core.buffers[slot.index()].next_pc());
         let offset = home.descriptors.get(pc as usize).and_then(|instruction| instruction.offset);
         let offset = offset.map_or(u64::from(pc) * u64::from(core.config.fetch.instruction_bytes), u64::from);
-        let (address, origin) = (core.threads.code_address(warp) + offset, home.origin);
+        let (origin, address) = (home.origin, core.threads.code_address(warp) + offset);
         core.slots.fetching.insert(slot);
         self.ldst.fetch(address, slot, origin, now, core);
         let is_hit = core.slots.fetched.contains(slot);

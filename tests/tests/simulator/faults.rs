@@ -29,11 +29,6 @@ fn a_misaligned_access() {
 }
 
 #[test]
-fn a_deadlock() {
-    assert_stops(&launch("wait_apart", 64, ""), &["wait_apart", "deadlock", "bar.sync"]);
-}
-
-#[test]
 fn a_stack_overflow() {
     assert_stops(&launch("follow_cycle", 1, "'data'"), &["follow_cycle", "stack"]);
 }

@@ -9,6 +9,7 @@ mod determinism;
 mod device_launch;
 mod divergence;
 mod faults;
+mod hangs;
 mod latencies;
 mod machine_code;
 mod plug_ins;

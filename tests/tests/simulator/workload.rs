@@ -1,6 +1,7 @@
 //! Builds launch descriptions, and runs them on a small GPU.
 
 use std::fmt::{Debug, Display};
+use std::path::{Path, PathBuf};
 
 use crate::common::{self, Outcome, number};
 
@@ -75,11 +76,17 @@ impl Workload {
         self.with(format_args!("stream = {stream}"))
     }
 
+    /// Returns the path of the description.
+    pub fn save_in(&self, folder: &Path) -> PathBuf {
+        let path = folder.join("launch.toml");
+        std::fs::write(folder.join("module.ptx"), &self.ptx).unwrap();
+        std::fs::write(&path, &self.description).unwrap();
+        path
+    }
+
     pub fn attempt(&self, options: &str) -> Outcome {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("launch.toml");
-        std::fs::write(folder.path().join("module.ptx"), &self.ptx).unwrap();
-        std::fs::write(&path, &self.description).unwrap();
+        let path = self.save_in(folder.path());
         common::run(&format!("{SMALL_GPU} {options}"), |command| command.arg(path))
     }
 

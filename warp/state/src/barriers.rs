@@ -22,6 +22,15 @@ pub struct Release {
     pub result: Option<u32>,
 }
 
+/// Threads that wait at a barrier, and how full that is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiter {
+    pub arrival: Arrival,
+    /// Both count warps.
+    pub arrived: usize,
+    pub expected: usize,
+}
+
 /// One SM's barriers. `block` is a block's slot, and below the number of warp slots.
 pub trait Barriers: Policy {
     fn start(&mut self, block: usize, warps: WarpSet);
@@ -31,6 +40,12 @@ pub trait Barriers: Policy {
 
     /// Some of a warp's threads have exited, and `live` are left.
     fn exit(&mut self, block: usize, warp: WarpSlot, live: LaneMask, released: &mut Vec<Release>);
+
+    /// Who waits for threads that have not come, for the report of a deadlock. For threads that wait and are not
+    /// listed, the report names this policy.
+    fn waiters(&self, _block: usize) -> Vec<Waiter> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -148,5 +163,15 @@ impl Barriers for NamedBarriers {
                 barrier.release(released);
             }
         }
+    }
+
+    fn waiters(&self, block: usize) -> Vec<Waiter> {
+        let Block { live, barriers, .. } = &self.blocks[block];
+        let mut waiters = Vec::new();
+        for barrier in barriers {
+            let (arrived, expected) = (barrier.arrivals, barrier.expected_warps.map_or(live.len(), usize::from));
+            waiters.extend(barrier.waiting.iter().map(|&arrival| Waiter { arrival, arrived, expected }));
+        }
+        waiters
     }
 }

@@ -25,7 +25,7 @@ mod policies;
 mod reconvergence;
 mod stack;
 
-pub use barriers::{Arrival, Barriers, Release};
+pub use barriers::{Arrival, Barriers, Release, Waiter};
 pub use buffer::InstructionBuffer;
 pub use dependencies::{Dependencies, Scoreboard};
 pub use policies::{WarpPolicies, WarpShape};

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use warpsim_model::{Effect, FaultKind, LaneMask, Lanes, OpClass, Pc, WARP_SIZE};
+use warpsim_model::{Effect, FaultKind, Gathered, LaneMask, Lanes, OpClass, Pc, WARP_SIZE};
 use warpsim_ptx::Type::{B32, B64, Pred, S32, U32};
 
 use crate::context::{Context, Outcome, fault};
@@ -45,6 +45,20 @@ impl Gathering {
     pub(crate) fn reset(&mut self) {
         self.waiting.clear();
         (self.missed, self.at_matrix) = (LaneMask::EMPTY, None);
+    }
+
+    /// Who waits for whom, of a warp's `live` threads.
+    pub(crate) fn describe(&self, live: LaneMask) -> Vec<Gathered> {
+        let present = self.waiting.iter().fold(LaneMask::EMPTY, |all, &(_, lanes)| all | lanes);
+        let awaited_by = |lane: usize| {
+            (self.named[lane] & live) - (present & LaneMask::from_fn(|other| self.named[other] == self.named[lane]))
+        };
+        let collectives = self.waiting.iter().map(|&(pc, lanes)| Gathered {
+            pc,
+            lanes,
+            awaited: lanes.iter().fold(LaneMask::EMPTY, |all, lane| all | awaited_by(lane)),
+        });
+        collectives.chain(self.at_matrix.map(|(pc, lanes)| Gathered { pc, lanes, awaited: live - lanes })).collect()
     }
 }
 

@@ -59,6 +59,18 @@ impl Barrier {
     }
 }
 
+/// The barrier at `offset`, for a message about threads that wait for it.
+pub(crate) fn describe(block: &BlockData, offset: u32) -> String {
+    let state = match Barrier::read(block, offset) {
+        Barrier { expected: 0, .. } => "is not initialised".to_owned(),
+        Barrier { expected, pending, transactions: 0, .. } => format!("lacks {pending} of {expected} arrivals"),
+        Barrier { expected, pending, transactions, .. } => {
+            format!("lacks {pending} of {expected} arrivals and {transactions} transactions")
+        }
+    };
+    format!("the mbarrier at {offset:#x}, which {state}")
+}
+
 /// The threads of a warp that arrive at barriers once their copies have finished.
 pub(crate) struct PendingArrival {
     lanes: LaneMask,

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use warpsim_device_memory::Residence::{Device, KernelHeap};
-use warpsim_device_memory::{DeviceMemory, StoreLog};
-use warpsim_model::{DeferredAccess, GlobalMemory, LaneMask};
+use warpsim_device_memory::{Committer, DeviceMemory, StoreLog};
+use warpsim_model::{DeferredAccess, GlobalMemory, LaneMask, Loaded, Update};
 
 proptest! {
     #[test]
@@ -29,6 +29,47 @@ proptest! {
             }
         }
         prop_assert!(memory.bytes(start, u64::MAX).is_err());
+    }
+
+    /// The reference is an array that is longer than the allocation by the margin at each end.
+    #[test]
+    fn a_margin_behaves_as_memory_and_is_reported(
+        size in 1..100u64,
+        margin in 0..40u64,
+        accesses in prop::collection::vec((0..3, 0..4u32, -50..150i64, any::<u32>(), any::<bool>()), 1..60),
+    ) {
+        let (mut memory, mut log) = (DeviceMemory::new(1 << 20), StoreLog::default());
+        memory.set_margins(margin, 0);
+        let start = memory.allocate(size, Device).unwrap();
+        let mut reference = vec![0u8; (size + 2 * margin) as usize];
+        for (kind, width, offset, value, commits) in accesses {
+            let bytes = 1usize << width.min(2);
+            let address = start.wrapping_add_signed(offset) & !(bytes as u64 - 1);
+            let (addresses, mut values, lanes) = ([address; 32], [[value; 32]; 4], LaneMask::only(3));
+            let mut view = log.view(&memory, 0, 0);
+            let outcome = match kind {
+                0 => view.load(lanes, &addresses, bytes, &mut values).map(drop),
+                1 => view.store(lanes, &addresses, bytes, &values),
+                _ => {
+                    let (update, operands) = (Some((|old, [other, _]| old ^ other) as Update), [value.into(), 0]);
+                    view.defer(3, DeferredAccess { address, bytes: bytes as u8, update, operands, token: None })
+                }
+            };
+            let cell = reference.get_mut((address + margin).wrapping_sub(start) as usize..);
+            let cell = cell.and_then(|rest| rest.get_mut(..bytes));
+            let is_inside = address >= start && address + bytes as u64 <= start + size;
+            let expected = if is_inside { Ok(()) } else { Err(cell.is_some().then_some(Loaded::Now)) };
+            prop_assert_eq!(outcome.map_err(|error| error.tolerated), expected);
+            match (kind, cell) {
+                (_, None) => {}
+                (0, Some(cell)) => prop_assert_eq!(&values[0][3].to_le_bytes()[..bytes], cell),
+                (1, Some(cell)) => cell.copy_from_slice(&value.to_le_bytes()[..bytes]),
+                (_, Some(cell)) => cell.iter_mut().zip(value.to_le_bytes()).for_each(|(old, other)| *old ^= other),
+            }
+            if commits || kind == 2 {
+                Committer::default().commit(&mut memory, &mut [&mut log]);
+            }
+        }
     }
 }
 
@@ -62,4 +103,33 @@ fn a_stale_pointer_is_not_called_a_host_pointer() {
     let start = memory.allocate(100, Device).unwrap();
     memory.free(start, &[Device]);
     assert_says(&memory, start, 4, "freed");
+}
+
+#[test]
+fn a_stale_pointer_names_its_allocation_until_that_is_forgotten() {
+    let mut memory = DeviceMemory::new(1 << 20);
+    let [_, start] = [100, 200].map(|bytes| memory.allocate(bytes, Device).unwrap());
+    memory.free(start, &[Device]);
+    assert_says(
+        &memory,
+        start + 8,
+        4,
+        &format!("8 bytes into an allocation that has been freed, of 200 bytes at {start:#x}"),
+    );
+    for _ in 0..5000 {
+        let address = memory.allocate(1, KernelHeap).unwrap();
+        memory.free(address, &[KernelHeap]);
+    }
+    assert_eq!(memory.freed_at(start), None);
+    assert_says(&memory, start + 8, 4, "freed long ago");
+}
+
+#[test]
+fn a_gap_keeps_an_overrun_out_of_the_next_allocation() {
+    for gap in [0, 1] {
+        let mut memory = DeviceMemory::new(1 << 20);
+        memory.set_margins(0, gap);
+        let [first, _] = [256; 2].map(|bytes| memory.allocate(bytes, Device).unwrap());
+        assert_eq!(memory.bytes(first + 256, 4).is_err(), gap > 0);
+    }
 }

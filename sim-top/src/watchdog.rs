@@ -1,0 +1,175 @@
+//! Looks for hangs. It goes by simulated time alone, and does nothing between its rounds.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use warpsim_model::{Cycle, Fault, FaultKind};
+use warpsim_sm::{Liveness, Spinning, Suspect};
+
+use crate::engine::Engine;
+use crate::work::Work;
+
+/// The time between two rounds. All times are in [`Engine::elapsed`].
+const ROUND: Cycle = 1 << 14;
+/// Threads are watched once no block has finished for this long. It doubles whenever they turn out to be working.
+const FIRST_PATIENCE: Cycle = 1 << 17;
+const MAX_PATIENCE: Cycle = 1 << 23;
+
+const WARPS_SHOWN: usize = 16;
+const LOOPS_SHOWN: usize = 4;
+const INSTRUCTIONS_SHOWN: usize = 16;
+
+/// How far the search for a livelock has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Watch {
+    /// Not before this time.
+    From(Cycle),
+    /// One SM that works is enough to know that there is none, and is cheaper to watch than all.
+    One(usize),
+    All,
+    Warned,
+}
+
+pub(crate) struct Watchdog {
+    next_round: Cycle,
+    /// The blocks that had been launched and had finished in the last round.
+    blocks: [u64; 2],
+    watch: Watch,
+    patience: Cycle,
+    /// The kernels that have been in a warning.
+    warned: BTreeSet<String>,
+}
+
+impl Watchdog {
+    pub(crate) fn new() -> Self {
+        let (watch, patience) = (Watch::From(FIRST_PATIENCE), FIRST_PATIENCE);
+        Self { next_round: ROUND, blocks: [0; 2], watch, patience, warned: BTreeSet::new() }
+    }
+
+    /// Fails if something is stuck for good while the clock runs on. Returns the warning of a livelock.
+    #[inline]
+    pub(crate) fn check(&mut self, engine: &mut Engine, work: &Work) -> Result<Option<String>, Fault> {
+        if engine.elapsed() < self.next_round { Ok(None) } else { self.make_round(engine, work) }
+    }
+
+    #[cold]
+    fn make_round(&mut self, engine: &mut Engine, work: &Work) -> Result<Option<String>, Fault> {
+        let now = engine.elapsed();
+        self.next_round = now + ROUND;
+        let lines: Vec<_> = engine.suspects().flat_map(|sm| sm.describe_deadlocked()).collect();
+        if !lines.is_empty() {
+            return Err(report("every thread of a block waits for another", &lines));
+        }
+        let mut expects_more = false;
+        if let Some(machine) = &mut engine.timed {
+            machine.check_networks()?;
+            expects_more = machine.expects_more(work);
+            let cycle = machine.now;
+            let stuck = |sm: &mut warpsim_sm::Sm| if sm.is_wedged(cycle) { sm.describe_stuck() } else { Vec::new() };
+            let lines: Vec<_> = machine.sms().flat_map(stuck).collect();
+            if !lines.is_empty() {
+                return Err(report("an SM has threads that nothing will run", &lines));
+            }
+        }
+        let blocks = [work.blocks_launched, work.blocks_finished];
+        if std::mem::replace(&mut self.blocks, blocks) != blocks || expects_more {
+            self.patience = FIRST_PATIENCE;
+            self.stop_watching(engine, Watch::From(now + self.patience));
+            return Ok(None);
+        }
+        Ok(self.look_for_livelock(engine, now))
+    }
+
+    fn stop_watching(&mut self, engine: &mut Engine, next: Watch) {
+        if matches!(std::mem::replace(&mut self.watch, next), Watch::One(_) | Watch::All) {
+            engine.suspects().for_each(|sm| sm.watch(false));
+        }
+    }
+
+    fn look_for_livelock(&mut self, engine: &mut Engine, now: Cycle) -> Option<String> {
+        let liveness = match self.watch {
+            Watch::From(start) if start <= now => {
+                let (index, sm) = engine.suspects().enumerate().find(|(_, sm)| !sm.is_vacant())?;
+                sm.watch(true);
+                self.watch = Watch::One(index);
+                return None;
+            }
+            Watch::From(_) | Watch::Warned => return None,
+            Watch::One(index) => engine.suspects().nth(index)?.liveness(),
+            Watch::All => engine.suspects().map(|sm| sm.liveness()).max()?,
+        };
+        match (liveness, self.watch) {
+            (Liveness::Unknown, _) => {}
+            (Liveness::Progressing, _) => {
+                self.patience = (2 * self.patience).min(MAX_PATIENCE);
+                self.stop_watching(engine, Watch::From(now + self.patience));
+            }
+            (Liveness::Spinning, Watch::All) => {
+                let warps: Vec<_> = engine.suspects().flat_map(|sm| sm.spinning()).collect();
+                self.stop_watching(engine, Watch::Warned);
+                let known = self.warned.len();
+                self.warned.extend(warps.iter().map(|warp| warp.kernel.name().to_owned()));
+                return (self.warned.len() > known).then(|| livelock(&warps));
+            }
+            (Liveness::Spinning, _) => {
+                engine.suspects().for_each(|sm| sm.watch(true));
+                self.watch = Watch::All;
+            }
+        }
+        None
+    }
+}
+
+/// The fault for when nothing can run although something has not finished.
+pub(crate) fn deadlock(engine: &mut Engine) -> Fault {
+    let lines: Vec<_> = engine.suspects().flat_map(|sm| sm.describe_stuck()).collect();
+    match engine.timed.as_mut().map(|machine| machine.check_networks()) {
+        Some(Err(fault)) => fault,
+        _ if lines.is_empty() => report("streams wait for each other, or for an event that nothing will reach", &[]),
+        _ => report("nothing can run, and nothing is left that could change that", &lines),
+    }
+}
+
+fn report(what: &str, lines: &[String]) -> Fault {
+    let mut message = format!("deadlock: {what}");
+    message.extend(lines.iter().take(WARPS_SHOWN).map(|line| format!("\n  {line}")));
+    message += &rest(lines.len(), WARPS_SHOWN, "\n  ", "like these");
+    Fault::new(FaultKind::Deadlock, message)
+}
+
+/// The end of a list of which only the first `shown` are shown.
+fn rest(count: usize, shown: usize, indent: &str, what: &str) -> String {
+    if count > shown { format!("{indent}and {} more {what}", count - shown) } else { String::new() }
+}
+
+/// Lists each loop once, under the first warp that is in it.
+fn livelock(warps: &[Spinning]) -> String {
+    let mut loops: Vec<(&Spinning, usize)> = Vec::new();
+    for warp in warps {
+        let is_same =
+            |other: &Spinning| other.instructions == warp.instructions && other.kernel.name() == warp.kernel.name();
+        match loops.iter_mut().find(|(other, _)| is_same(other)) {
+            Some((_, others)) => *others += 1,
+            None => loops.push((warp, 0)),
+        }
+    }
+    let mut message = "livelock: all threads that can run spin in loops in which nothing changes, so only a store by \
+                       the host could end this"
+        .to_owned();
+    for &(Spinning { kernel, warp, lanes, stranded, instructions, polled }, others) in loops.iter().take(LOOPS_SHOWN) {
+        let others = rest(others, 0, " (", "warps)");
+        let polled = polled.as_ref().map(|polled| format!(" on {polled}")).unwrap_or_default();
+        let _ = write!(message, "\n  {warp}{others}: lanes {lanes:?} spin{polled}");
+        message
+            .extend(instructions.iter().take(INSTRUCTIONS_SHOWN).map(|&pc| format!("\n    {}", kernel.describe(pc))));
+        message += &rest(instructions.len(), INSTRUCTIONS_SHOWN, "\n    ", "instructions");
+        if !stranded.is_empty() {
+            let _ = write!(
+                message,
+                "\n    its lanes {stranded:?} cannot run until these leave the loop: they could with \
+                 `--set sm.reconvergence=independent`"
+            );
+        }
+    }
+    message + &rest(loops.len(), LOOPS_SHOWN, "\n  ", "loops")
+}
