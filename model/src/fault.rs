@@ -55,7 +55,9 @@ impl std::error::Error for Fault {}
 
 /// The end of the message about an access that goes `bytes` out of bounds: how to tolerate it, if it is that small.
 pub fn overrun_advice(bytes: u64) -> String {
-    match bytes.checked_next_power_of_two().filter(|&bytes| bytes <= MAX_TOLERATED_OVERRUN.into()) {
+    // Other threads mostly go a little further than the first that faults.
+    const LEAST_ADVISED: u64 = 1024;
+    match bytes.max(LEAST_ADVISED).checked_next_power_of_two().filter(|&bytes| bytes <= MAX_TOLERATED_OVERRUN.into()) {
         Some(bytes) => format!(" (`--set device.tolerated_overrun_bytes={bytes}` would let this one pass)"),
         None => String::new(),
     }

@@ -94,6 +94,15 @@ pub struct Run {
     pub threads: u64,
 }
 
+impl Run {
+    /// Counts instructions that have been executed, and moves the step on past them.
+    #[inline(always)]
+    pub fn pass(&mut self, step: &mut Step<'_>, instructions: u64, threads: u64) {
+        (self.instructions, self.threads) = (self.instructions + instructions, self.threads + threads);
+        (step.pc, step.now) = (step.pc + instructions as Pc, step.now + instructions);
+    }
+}
+
 /// Holds the values of one block (registers, shared and local memory) and executes its instructions. It knows
 /// nothing of their timing, nor which threads run next.
 pub trait InstructionSource: Any + Send {

@@ -155,8 +155,7 @@ impl InstructionSource for Watched {
             if !self.source.runs_on(step.pc, executed.effect, run) {
                 return Ok(executed);
             }
-            (run.instructions, run.threads) = (run.instructions + 1, run.threads + executed.lanes.len() as u64);
-            (step.pc, step.now) = (step.pc + 1, step.now + 1);
+            run.pass(step, 1, executed.lanes.len() as u64);
         }
         self.source.execute_run(step, run)
     }

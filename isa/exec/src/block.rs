@@ -1,94 +1,36 @@
-//! The values of one running block.
+//! Executes the instructions of one running block.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use bytemuck::Zeroable;
 use warpsim_model::{
     BlockPlace, CommitWait, Effect, Executed, Fault, FaultKind, Gathered, InstructionSource, LaneMask, Pc, Run,
     ServiceCall, Step, WARP_SIZE,
 };
 
 use crate::Launch;
-use crate::context::{BlockData, Context, Outcome, WarpData};
+use crate::context::{Context, LaneFault, Outcome, WarpData};
 use crate::lowering::Body;
 use crate::ops::mbarrier::{self, ARRIVAL_TOKEN};
 use crate::ops::memory::Token;
-use crate::ops::special::reserved_shared;
-use crate::registers::{Registers, Row, Source, select};
+use crate::registers::{Source, select};
+use crate::storage::Storage;
 
 pub(crate) struct Block {
     launch: Arc<Launch>,
     storage: Storage,
 }
 
-struct Storage {
-    /// Warp after warp.
-    rows: Vec<Row>,
-    predicates: Vec<u32>,
-    warps: Vec<WarpData>,
-    block: BlockData,
-}
-
-impl Storage {
-    #[inline(always)]
-    fn context<'a, 'step>(
-        &'a mut self,
-        launch: &'a Launch,
-        step: &'a mut Step<'step>,
-        lanes: LaneMask,
-    ) -> Context<'a, 'step> {
-        let registers = registers(&mut self.rows, &mut self.predicates, launch, step.warp, lanes);
-        Context { registers, warp: &mut self.warps[step.warp], block: &mut self.block, launch, step }
-    }
-
-    #[inline(always)]
-    fn registers<'a>(&'a mut self, launch: &'a Launch, warp: usize, lanes: LaneMask) -> Registers<'a> {
-        registers(&mut self.rows, &mut self.predicates, launch, warp, lanes)
-    }
-}
-
-#[inline(always)]
-fn registers<'a>(
-    rows: &'a mut [Row],
-    predicates: &'a mut [u32],
-    launch: &'a Launch,
-    warp: usize,
-    lanes: LaneMask,
-) -> Registers<'a> {
-    let layout = &launch.code.layout;
-    Registers {
-        rows: &mut rows[warp * layout.rows..],
-        predicates: &mut predicates[warp * layout.predicates..],
-        constants: &launch.code.constants,
-        lanes,
-    }
-}
-
 impl Block {
     pub(crate) fn new(launch: Arc<Launch>) -> Self {
-        let (program, layout, warps) = (&launch.code.program, &launch.code.layout, launch.shape.warps_per_block());
-        let user_shared_bytes = match launch.shape.dynamic_shared_bytes {
-            0 => program.static_shared_bytes,
-            dynamic => program.dynamic_shared_offset + dynamic,
-        };
-        let shared_bytes =
-            if launch.code.uses_reserved_shared { reserved_shared(user_shared_bytes).end } else { user_shared_bytes };
-        let shared = vec![0; shared_bytes.div_ceil(4).max(1) as usize];
-        let storage = Storage {
-            rows: vec![Row::zeroed(); warps * layout.rows],
-            predicates: vec![0; warps * layout.predicates],
-            warps: std::iter::repeat_with(WarpData::default).take(warps).collect(),
-            block: BlockData { shared, shared_bytes, user_shared_bytes, ..BlockData::default() },
-        };
-        Self { launch, storage }
+        Self { storage: Storage::new(&launch), launch }
     }
 
-    /// The part of a run that needs only registers, which are then found once.
+    /// The part of a run that needs only registers. Unlike `execute`, it finds them once for many instructions.
     #[inline(always)]
     fn run_arithmetic(&mut self, step: &mut Step<'_>, run: &mut Run) {
         let mut registers = self.storage.registers(&self.launch, step.warp, step.lanes);
-        let (mut count, all_threads) = (0, step.lanes.len() as u64);
+        let (mut count, mut threads, all_threads) = (0, 0, step.lanes.len() as u64);
         for pair in self.launch.code.ops[step.pc as usize..].windows(2) {
             let (Body::Alu(body), [], false) = (&pair[0].body, &*pair[0].prelude, pair[1].is_join) else { break };
             let lanes = step.lanes & registers.test(pair[0].guard);
@@ -96,36 +38,44 @@ impl Block {
                 registers.lanes = lanes;
                 body(&mut registers);
             }
-            run.threads += if lanes == step.lanes { all_threads } else { lanes.len() as u64 };
+            threads += if lanes == step.lanes { all_threads } else { lanes.len() as u64 };
             count += 1;
         }
-        (step.pc, step.now, run.instructions) = (step.pc + count as Pc, step.now + count, run.instructions + count);
+        run.pass(step, count, threads);
+    }
+
+    /// Runs the instructions that are folded into the step's.
+    #[inline(always)]
+    fn run_prelude(&mut self, step: &mut Step<'_>) -> Result<(), Fault> {
+        for (index, body) in self.launch.code.ops[step.pc as usize].prelude.iter().enumerate() {
+            let (lanes, folded) = (step.lanes, Some(index));
+            match body {
+                Body::Alu(run) => run(&mut self.storage.registers(&self.launch, step.warp, lanes)),
+                Body::System(run) | Body::Resumable(run, _) => {
+                    let outcome = run(&mut Context { folded, ..self.storage.context(&self.launch, step, lanes) });
+                    outcome.map_err(|fault| self.locate(step.pc, folded, step.warp, &fault))?;
+                }
+                Body::Fixed(_) => {}
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
     fn located<T>(&self, step: &Step<'_>, outcome: Outcome<T>) -> Result<T, Fault> {
-        outcome.map_err(|fault| self.fault_at(step.pc, step.warp, fault.lane, fault.kind, &fault.what))
+        outcome.map_err(|fault| self.locate(step.pc, None, step.warp, &fault))
+    }
+
+    #[cold]
+    fn locate(&self, pc: Pc, folded: Option<usize>, warp: usize, LaneFault { lane, kind, what }: &LaneFault) -> Fault {
+        let thread = self.launch.name_thread(self.storage.block.position, warp, *lane);
+        Fault::new(*kind, format!("{what}\n  in {thread}\n  at {}", self.launch.code.describe(pc, folded)))
     }
 }
 
 impl InstructionSource for Block {
     fn start(&mut self, place: BlockPlace) {
-        let Launch { code, shape, .. } = &*self.launch;
-        let Storage { rows, warps, block, .. } = &mut self.storage;
-        (block.place, block.position) = (place, shape.grid.position(place.index));
-        block.shared.fill(0);
-        for (index, warp) in warps.iter_mut().enumerate() {
-            warp.live = LaneMask::first(shape.block.volume() as usize - index * WARP_SIZE);
-            warp.local.clear();
-            warp.local.resize(code.program.kernel().frame_bytes as usize / 4, [0; WARP_SIZE]);
-            warp.gathering.reset();
-            warp.last_errors.clear();
-            warp.arrivals.clear();
-            warp.calls.iter_mut().for_each(|stack| stack.clear());
-            if code.program.functions.len() > 1 {
-                rows[index * code.layout.rows + code.layout.frame.row as usize] = Row::zeroed();
-            }
-        }
+        self.storage.start(&self.launch, place);
     }
 
     fn execute_run(&mut self, step: &mut Step<'_>, run: &mut Run) -> Result<Executed, Fault> {
@@ -135,9 +85,7 @@ impl InstructionSource for Block {
             if !self.runs_on(step.pc, executed.effect, run) {
                 return Ok(executed);
             }
-            run.instructions += 1;
-            run.threads += if executed.lanes == LaneMask::ALL { WARP_SIZE } else { executed.lanes.len() } as u64;
-            (step.pc, step.now) = (step.pc + 1, step.now + 1);
+            run.pass(step, 1, if executed.lanes == LaneMask::ALL { WARP_SIZE } else { executed.lanes.len() } as u64);
         }
     }
 
@@ -153,18 +101,8 @@ impl InstructionSource for Block {
 
     #[inline(always)]
     fn execute(&mut self, step: &mut Step<'_>) -> Result<Executed, Fault> {
+        self.run_prelude(step)?;
         let op = &self.launch.code.ops[step.pc as usize];
-        for folded in &op.prelude {
-            let lanes = step.lanes;
-            match folded {
-                Body::Alu(run) => run(&mut self.storage.registers(&self.launch, step.warp, lanes)),
-                Body::System(run) | Body::Resumable(run, _) => {
-                    let outcome = run(&mut self.storage.context(&self.launch, step, lanes));
-                    self.located(step, outcome)?;
-                }
-                Body::Fixed(_) => {}
-            }
-        }
         let mut registers = self.storage.registers(&self.launch, step.warp, step.lanes);
         registers.lanes &= registers.test(op.guard);
         let lanes = registers.lanes;
@@ -214,12 +152,8 @@ impl InstructionSource for Block {
         self.located(step, outcome)
     }
 
-    #[cold]
     fn fault_at(&self, pc: Pc, warp: usize, lane: usize, kind: FaultKind, what: &str) -> Fault {
-        let Launch { code, shape, .. } = &*self.launch;
-        let (block, thread) = (self.storage.block.position, shape.block.position((warp * WARP_SIZE + lane) as u64));
-        let (name, place) = (code.name(), code.program.describe(pc));
-        Fault::new(kind, format!("{what}\n  in kernel {name}, block {block}, thread {thread}\n  at {place}"))
+        self.locate(pc, None, warp, &LaneFault { lane, kind, what: what.to_owned() })
     }
 
     fn fingerprint(&mut self, pc: Pc, warp: usize, lanes: LaneMask) -> Option<u64> {

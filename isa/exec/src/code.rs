@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{Descriptor, OpClass};
-use warpsim_ptx::{Error, Instruction, Operand, Program, Register};
+use warpsim_model::{Descriptor, OpClass, Pc};
+use warpsim_ptx::{Error, Instruction, Operand, Program, Register, Space};
 
 use crate::folding::Folding;
 use crate::lowering::{Body, ConstantPool, Layout, Lowering};
@@ -78,12 +78,16 @@ pub struct Code {
     pub(crate) starts_pair: Vec<bool>,
     /// Cooperative groups keep their scratch space there.
     pub(crate) uses_reserved_shared: bool,
+    /// For each function, where in its frame the last variable ends that it reaches other than as a `.param`.
+    pub(crate) variables_end: Vec<u32>,
+    /// The instructions of each [`MicroOp::prelude`].
+    folded: Vec<Vec<Instruction>>,
     warnings: BTreeSet<String>,
 }
 
 impl Code {
     pub(crate) fn lower(mut program: Program, config: &LoweringConfig, level: VectorLevel) -> Result<Self, Error> {
-        let layout = Layout::of(&program);
+        let (layout, variables_end) = (Layout::of(&program), variables_end(&program));
         let (mut constants, mut warnings) = (ConstantPool::default(), BTreeSet::new());
         let (mut ops, mut descriptors) = (Vec::new(), Vec::new());
         let folding = if config.fold { Folding::apply(&mut program) } else { Folding::default() };
@@ -123,8 +127,22 @@ impl Code {
             rows_ahead,
             starts_pair,
             uses_reserved_shared,
+            variables_end,
+            folded: folding.preludes,
             warnings,
         })
+    }
+
+    /// The instruction at `pc` or one that is folded into it, with its place, for a message.
+    pub(crate) fn describe(&self, pc: Pc, folded: Option<usize>) -> String {
+        let Some(Instruction { span, function, source_line, .. }) = folded.map(|at| &self.folded[pc as usize][at])
+        else {
+            return self.program.describe(pc);
+        };
+        let source = &self.program.functions[*function].source;
+        let text = source.slice(*span).split_whitespace().collect::<Vec<_>>().join(" ");
+        let origin = source_line.as_ref().map(|(file, line)| format!(", from {file}:{line}"));
+        format!("`{text}` ({}:{}{})", source.name(), source.line(*span), origin.unwrap_or_default())
     }
 
     pub fn name(&self) -> &str {
@@ -157,7 +175,7 @@ impl Code {
         self.program.max_threads
     }
 
-    /// The only size that the kernel's blocks may have, from `.reqntid`. With any other, its first instruction faults.
+    /// The only size that the kernel's blocks may have, from `.reqntid`. A GPU refuses a launch with any other.
     pub fn required_block(&self) -> Option<[u64; 3]> {
         self.program.required_block
     }
@@ -177,6 +195,28 @@ impl Code {
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
         self.warnings.iter().map(String::as_str)
     }
+}
+
+fn variables_end(program: &Program) -> Vec<u32> {
+    let mut ends = vec![0; program.functions.len()];
+    for instruction in &program.instructions {
+        let is_parameter = instruction.opcode.split('.').any(|part| part.starts_with("param"));
+        for operand in &instruction.operands {
+            let named = match operand {
+                Operand::Address(base, _) if !is_parameter => base,
+                _ => operand,
+            };
+            if let Operand::Symbol(symbol) = named
+                && symbol.space == Space::Local
+            {
+                let function = instruction.function;
+                let end =
+                    symbol.address.saturating_add(symbol.bytes).min(program.functions[function].frame_bytes.into());
+                ends[function] = ends[function].max(end as u32);
+            }
+        }
+    }
+    ends
 }
 
 /// Sources come first, because a miss on one stalls the host. The list is always full, so that no branch reads it.

@@ -46,7 +46,7 @@ pub(crate) struct WarpData {
 pub(crate) struct BlockData {
     pub(crate) place: BlockPlace,
     pub(crate) position: Dim3,
-    /// Never empty, so that a clamped index is always valid.
+    /// Never empty, so that a clamped index is always valid. It has room for a tolerated overrun.
     pub(crate) shared: Vec<u32>,
     pub(crate) shared_bytes: u32,
     /// The part of it that the kernel asked for. The system's part follows, if the kernel refers to that.
@@ -59,6 +59,8 @@ pub(crate) struct Context<'a, 'step> {
     pub(crate) block: &'a mut BlockData,
     pub(crate) launch: &'a Launch,
     pub(crate) step: &'a mut Step<'step>,
+    /// While one of the instruction's folded ones runs: which.
+    pub(crate) folded: Option<usize>,
 }
 
 impl Context<'_, '_> {

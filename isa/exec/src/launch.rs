@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use warpsim_model::{
-    Descriptor, Fault, FaultKind, Geometry, InstructionSource, Kernel, Lanes, LaunchShape, MAX_WARPS, Pc, WARP_SIZE,
+    Descriptor, Dim3, Fault, FaultKind, Geometry, InstructionSource, Kernel, Lanes, LaunchShape, MAX_WARPS, Pc,
+    WARP_SIZE,
 };
 
 use crate::block::Block;
@@ -36,6 +37,12 @@ impl Launch {
         };
         let thread_ids = (0..shape.warps_per_block().min(MAX_WARPS)).map(ids).collect();
         Self { code, shape, parameters, stack_bytes, thread_ids, module: None, workspace: 0, number: 1 }
+    }
+
+    /// A thread of the block at `position`, for a message.
+    pub(crate) fn name_thread(&self, position: Dim3, warp: usize, lane: usize) -> String {
+        let thread = self.shape.block.position((warp * WARP_SIZE + lane) as u64);
+        format!("kernel {}, block {position}, thread {thread}", self.code.name())
     }
 
     fn child_code(&self, address: u64) -> Result<(&Arc<Module>, Arc<Code>), Fault> {

@@ -18,6 +18,7 @@
 //! ```
 
 mod block;
+mod bounds;
 mod code;
 mod context;
 mod expansion;
@@ -32,6 +33,7 @@ mod printf;
 mod registers;
 mod softfloat;
 mod spaces;
+mod storage;
 mod texture;
 mod vector;
 

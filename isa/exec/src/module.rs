@@ -1,10 +1,11 @@
 //! A loaded image whose kernels are lowered as they are first launched.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use warpsim_model::{Geometry, LaunchShape, Map};
+use warpsim_model::{Geometry, LaunchShape, Map, Pc};
 use warpsim_ptx::Error;
 
 use crate::{Code, Launch, LoadedImage, LoweringConfig, VectorLevel};
@@ -13,6 +14,8 @@ use crate::{Code, Launch, LoadedImage, LoweringConfig, VectorLevel};
 struct Lowered {
     kernels: Map<String, Arc<Code>>,
     warnings: Vec<String>,
+    /// The kernels and instructions that have had a warning while they ran.
+    warned: BTreeSet<(String, Pc)>,
 }
 
 pub struct Module {
@@ -51,7 +54,7 @@ impl Module {
     }
 
     pub fn kernel(&self, name: &str) -> Result<Arc<Code>, Error> {
-        let Lowered { kernels, warnings } = &mut *self.lowered.lock();
+        let Lowered { kernels, warnings, .. } = &mut *self.lowered.lock();
         if let Some(code) = kernels.get(name) {
             return Ok(code.clone());
         }
@@ -72,7 +75,13 @@ impl Module {
         Ok(code)
     }
 
-    /// What lowering has found that the user should know, since the last call.
+    /// Each instruction gets only one warning.
+    pub(crate) fn warn_once(&self, code: &Code, pc: Pc, warning: impl FnOnce() -> String) {
+        let Lowered { warnings, warned, .. } = &mut *self.lowered.lock();
+        warnings.extend(warned.insert((code.name().to_owned(), pc)).then(warning));
+    }
+
+    /// What lowering and running have found that the user should know, since the last call.
     pub fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut self.lowered.lock().warnings)
     }

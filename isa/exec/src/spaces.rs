@@ -1,10 +1,11 @@
-//! The state spaces: generic addresses, and the checked reading and writing of shared, local and parameter memory.
+//! The state spaces: generic addresses, and the reading and writing of shared, local and parameter memory.
 
-use warpsim_model::{FaultKind, LaneMask, LaneWords, Lanes, Loaded, OutOfRange, WARP_SIZE};
+use warpsim_model::{FaultKind, LaneMask, LaneWords, Lanes, Loaded, WARP_SIZE};
 use warpsim_ptx::Space;
 
+use crate::bounds::Attempt;
 use crate::context::{Context, Outcome, fault};
-use crate::registers::{per_lane, select};
+use crate::registers::per_lane;
 
 /// Each of these spaces has 4 GiB of generic addresses, below every allocation.
 const WINDOWS: [(Space, u64); 3] =
@@ -24,54 +25,7 @@ pub(crate) fn space_of_generic(address: u64) -> Space {
     WINDOWS.iter().map(|&(space, _)| space).find(|&space| in_window(address, space)).unwrap_or(Space::Global)
 }
 
-/// What a faulting access was doing, for its message.
-#[derive(Clone, Copy)]
-pub(crate) struct Attempt {
-    pub(crate) verb: &'static str,
-    pub(crate) bytes: usize,
-}
-
 impl Attempt {
-    #[cold]
-    pub(crate) fn fault<T>(self, lane: usize, kind: FaultKind, space: Space, address: u64, why: &str) -> Outcome<T> {
-        let (Self { verb, bytes }, space) = (self, format!("{space:?}").to_lowercase());
-        fault(lane, kind, format!("a {space} {verb} of {bytes} bytes at {address:#x} {why}"))
-    }
-
-    #[inline(always)]
-    pub(crate) fn global<T>(self, addresses: &Lanes<u64>, result: Result<T, OutOfRange>) -> Outcome<T> {
-        result.or_else(|OutOfRange { lane, whereabouts, .. }| {
-            self.fault(lane, FaultKind::IllegalAddress, Space::Global, addresses[lane], &whereabouts)
-        })
-    }
-
-    #[inline(always)]
-    pub(crate) fn check_alignment(self, space: Space, lanes: LaneMask, addresses: &Lanes<u64>) -> Outcome<()> {
-        let low_bits = self.bytes as u32 - 1;
-        match (LaneMask::from_fn(|lane| addresses[lane] as u32 & low_bits != 0) & lanes).lowest() {
-            Some(lane) => self.fault(lane, FaultKind::Misaligned, space, addresses[lane], "is misaligned"),
-            None => Ok(()),
-        }
-    }
-
-    /// The lanes' offsets in a space of `size` bytes, once they are known to lie in it. Other lanes get 0.
-    #[inline(always)]
-    pub(crate) fn offsets(
-        self,
-        space: Space,
-        size: usize,
-        lanes: LaneMask,
-        addresses: &Lanes<u64>,
-    ) -> Outcome<Lanes<u32>> {
-        let offsets = select(lanes, &per_lane(|lane| addresses[lane] as u32), &[0; WARP_SIZE]);
-        let starts = (size + 1).saturating_sub(self.bytes) as u32;
-        let Some(lane) = (LaneMask::from_fn(|lane| offsets[lane] >= starts) & lanes).lowest() else {
-            return Ok(offsets);
-        };
-        let why = format!("is out of range: there are only {size} bytes");
-        self.fault(lane, FaultKind::IllegalAddress, space, offsets[lane].into(), &why)
-    }
-
     #[inline(always)]
     fn words(self) -> usize {
         self.bytes.div_ceil(4)
@@ -99,8 +53,7 @@ impl Attempt {
 impl Context<'_, '_> {
     #[inline(always)]
     pub(crate) fn load_shared(&self, attempt: Attempt, lanes: LaneMask, values: &mut LaneWords) -> Outcome<()> {
-        let addresses = &self.step.details.access.addresses;
-        let offsets = attempt.offsets(Space::Shared, self.block.shared_bytes as usize, lanes, addresses)?;
+        let offsets = self.shared_offsets(attempt, lanes)?;
         let shared = self.block.shared.as_slice();
         let Some(last) = shared.len().checked_sub(1) else { return Ok(()) };
         for (index, words) in values.iter_mut().enumerate().take(attempt.words()) {
@@ -113,8 +66,7 @@ impl Context<'_, '_> {
 
     #[inline(always)]
     pub(crate) fn store_shared(&mut self, attempt: Attempt, lanes: LaneMask, values: &LaneWords) -> Outcome<()> {
-        let addresses = &self.step.details.access.addresses;
-        let offsets = attempt.offsets(Space::Shared, self.block.shared_bytes as usize, lanes, addresses)?;
+        let offsets = self.shared_offsets(attempt, lanes)?;
         for (index, words) in values.iter().enumerate().take(attempt.words()) {
             for lane in lanes.iter() {
                 attempt.insert(&mut self.block.shared[offsets[lane] as usize / 4 + index], offsets[lane], words[lane]);
@@ -123,38 +75,33 @@ impl Context<'_, '_> {
         Ok(())
     }
 
-    fn local_offsets(&self, attempt: Attempt, lanes: LaneMask) -> Outcome<Lanes<u32>> {
-        attempt.offsets(Space::Local, self.warp.local.len() * 4, lanes, &self.step.details.access.addresses)
-    }
-
-    pub(crate) fn load_local(&self, attempt: Attempt, lanes: LaneMask, values: &mut LaneWords) -> Outcome<()> {
-        let offsets = self.local_offsets(attempt, lanes)?;
+    /// Takes what [`Self::local_offsets`] gives.
+    pub(crate) fn load_local(&self, attempt: Attempt, lanes: LaneMask, offsets: &Lanes<u32>, values: &mut LaneWords) {
         for (index, words) in values.iter_mut().enumerate().take(attempt.words()) {
             for lane in lanes.iter() {
-                words[lane] = attempt.extract(self.warp.local[offsets[lane] as usize / 4 + index][lane], offsets[lane]);
+                // A tolerated overrun has storage only once it has been written.
+                let word = self.warp.local.get(offsets[lane] as usize / 4 + index).map_or(0, |row| row[lane]);
+                words[lane] = attempt.extract(word, offsets[lane]);
             }
         }
-        Ok(())
     }
 
-    pub(crate) fn store_local(&mut self, attempt: Attempt, lanes: LaneMask, values: &LaneWords) -> Outcome<()> {
-        let offsets = self.local_offsets(attempt, lanes)?;
+    pub(crate) fn store_local(&mut self, attempt: Attempt, lanes: LaneMask, offsets: &Lanes<u32>, values: &LaneWords) {
+        let local = &mut self.warp.local;
         for (index, words) in values.iter().enumerate().take(attempt.words()) {
             for lane in lanes.iter() {
-                attempt.insert(
-                    &mut self.warp.local[offsets[lane] as usize / 4 + index][lane],
-                    offsets[lane],
-                    words[lane],
-                );
+                let at = offsets[lane] as usize / 4 + index;
+                if at >= local.len() {
+                    local.resize(at + 1, [0; WARP_SIZE]);
+                }
+                attempt.insert(&mut local[at][lane], offsets[lane], words[lane]);
             }
         }
-        Ok(())
     }
 
     pub(crate) fn load_parameter(&self, attempt: Attempt, lanes: LaneMask, values: &mut LaneWords) -> Outcome<()> {
         let parameters = &self.launch.parameters;
-        let offsets =
-            attempt.offsets(Space::Parameter, parameters.len(), lanes, &self.step.details.access.addresses)?;
+        let offsets = self.offsets(attempt, Space::Parameter, parameters.len() as u32, lanes)?;
         for lane in lanes.iter() {
             for (words, bytes) in values.iter_mut().zip(parameters[offsets[lane] as usize..][..attempt.bytes].chunks(4))
             {
@@ -168,32 +115,37 @@ impl Context<'_, '_> {
     pub(crate) fn poke(&mut self, lane: usize, address: u64, value: u64) -> Outcome<()> {
         let (attempt, lanes, space) =
             (Attempt { verb: "store", bytes: 8 }, LaneMask::only(lane), space_of_generic(address));
-        let (addresses, values) =
-            (&mut self.step.details.access.addresses, [value, value >> 32, 0, 0].map(|word| [word as u32; WARP_SIZE]));
-        addresses[lane] = address;
-        attempt.check_alignment(space, lanes, addresses)?;
+        let values = [value, value >> 32, 0, 0].map(|word| [word as u32; WARP_SIZE]);
+        let access = &mut self.step.details.access;
+        (access.addresses[lane], access.constant) = (address, LaneMask::EMPTY);
+        self.check_alignment(attempt, None, lanes)?;
         match space {
-            Space::Shared => self.store_shared(attempt, lanes, &values),
-            Space::Local => self.store_local(attempt, lanes, &values),
-            _ => attempt.global(addresses, self.step.memory.store(lanes, addresses, attempt.bytes, &values)),
+            Space::Shared => self.store_shared(attempt, lanes, &values)?,
+            Space::Local => self.store_local(attempt, lanes, &self.local_offsets(attempt, lanes, false)?, &values),
+            _ => {
+                let addresses = &self.step.details.access.addresses;
+                let stored = self.step.memory.store(lanes, addresses, attempt.bytes, &values);
+                self.logged(attempt, addresses, stored)?;
+            }
         }
+        Ok(())
     }
 
     /// One thread reads up to 8 bytes at a generic address, with no cost in time. For the device's C library.
     pub(crate) fn peek(&mut self, lane: usize, address: u64, bytes: usize) -> Outcome<u64> {
         let (attempt, lanes, space) =
             (Attempt { verb: "load", bytes }, LaneMask::only(lane), space_of_generic(address));
-        let (addresses, mut values) = (&mut self.step.details.access.addresses, [[0; WARP_SIZE]; 4]);
-        addresses[lane] = address;
-        attempt.check_alignment(space, lanes, addresses)?;
+        let (access, mut values) = (&mut self.step.details.access, [[0; WARP_SIZE]; 4]);
+        (access.addresses[lane], access.constant) = (address, LaneMask::EMPTY);
+        self.check_alignment(attempt, None, lanes)?;
         match space {
             Space::Shared => self.load_shared(attempt, lanes, &mut values)?,
-            Space::Local => self.load_local(attempt, lanes, &mut values)?,
+            Space::Local => self.load_local(attempt, lanes, &self.local_offsets(attempt, lanes, false)?, &mut values),
             Space::Parameter => self.load_parameter(attempt, lanes, &mut values)?,
             _ => {
-                if attempt.global(addresses, self.step.memory.load(lanes, addresses, bytes, &mut values))?
-                    != Loaded::Now
-                {
+                let addresses = &self.step.details.access.addresses;
+                let loaded = self.step.memory.load(lanes, addresses, bytes, &mut values);
+                if self.loaded(attempt, addresses, loaded)? != Loaded::Now {
                     return fault(
                         lane,
                         FaultKind::Unsupported,

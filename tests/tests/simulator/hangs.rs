@@ -47,7 +47,7 @@ fn warps_at_different_barriers_are_a_deadlock() {
             "deadlock",
             "kernel wait_apart, block (0, 0, 0), warp 0: lanes 0xffffffff wait at `bar.sync",
             "warp 1: lanes 0xffffffff wait at `bar.sync",
-            "(module.ptx:",
+            "module.ptx:",
             "for barrier 1, which 1 of 2 warps have reached",
         ]);
     }

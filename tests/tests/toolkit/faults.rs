@@ -1,5 +1,6 @@
 //! Programs that go wrong, and return 0 all the same.
 
+use crate::common;
 use crate::nvcc::{TOOLKITS, source};
 
 /// A program's first line has the words of its message.
@@ -24,3 +25,31 @@ macro_rules! stopping {
 
 stopping!(barrier_deadlock misaligned null_read oob_shared oob_write runaway_recursion);
 stopping!(unsupported_attribute unsupported_call);
+
+#[test]
+fn a_fault_has_its_source_line_and_gives_the_program_its_error_code() {
+    // The codes are those of `cudaError_t`.
+    let faults = [
+        ("global", 700, 21, "past the end of the nearest allocation, of 20 bytes"),
+        ("freed", 700, 22, "has been freed, of 20 bytes"),
+        ("shared", 700, 23, "the block has only 20 bytes"),
+        ("local", 700, 24, "the thread has only 20 bytes"),
+        ("constant", 700, 25, "constant load of 4 bytes"),
+        ("misaligned", 716, 26, "5 bytes into an allocation of 20 bytes"),
+        ("heap", 700, 27, "has been freed, of 20 bytes"),
+        ("stack", 714, 12, "stack overflow"),
+        ("trap", 719, 29, "`trap`"),
+        ("assert", 710, 30, "the assertion `five == 4`"),
+    ];
+    for toolkit in TOOLKITS {
+        let program = toolkit.build("faults/error_codes", "-lineinfo");
+        for (fault, code, line, words) in faults {
+            for mode in ["", "--functional"] {
+                let outcome = common::run(mode, |command| command.arg("--").arg(&program).arg(fault));
+                let place = format!("error_codes.cu:{line}");
+                outcome.failed_saying(&[words, "kernel faulty, block (1, 0, 0), thread (3, 0, 0)", &place]);
+                assert_eq!(outcome.stdout, format!("{code} {code}\n"), "{fault}");
+            }
+        }
+    }
+}

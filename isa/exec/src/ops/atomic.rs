@@ -1,8 +1,6 @@
 //! `atom` and `red`.
 
-use warpsim_model::{
-    AccessKind, CacheHint, CommitWait, DeferredAccess, Effect, FaultKind, LaneMask, Update, WARP_SIZE,
-};
+use warpsim_model::{AccessKind, CacheHint, CommitWait, DeferredAccess, Effect, FaultKind, LaneMask, Update};
 use warpsim_ptx::Type::{self, B16, B32, B64, Bf16, Bf16x2, F16, F16x2, F32, F64, S32, S64, U32, U64};
 use warpsim_ptx::{Error, Space};
 
@@ -104,7 +102,8 @@ pub(crate) fn atom(op: &mut Lowering<'_>) -> Lowered {
         for lane in global.iter() {
             let (address, token) = (access.addresses[lane], token(lane).map(Token::encode));
             let deferred = DeferredAccess { address, bytes, update: Some(in_global), operands: operands(lane), token };
-            place.attempt.global(&access.addresses, context.step.memory.defer(lane, deferred))?;
+            let deferred = context.step.memory.defer(lane, deferred);
+            context.logged(place.attempt, &access.addresses, deferred)?;
         }
         update_shared(context, &place, shared, |context, lane, old| {
             if let Some(token) = token(lane) {
@@ -147,7 +146,8 @@ fn vector(
                     destinations.get(index).map(|&destination| Token { warp, lane, destination, extension }.encode());
                 let (address, operands) = (access.addresses[lane] + index as u64 * u64::from(bytes), [values[lane], 0]);
                 let deferred = DeferredAccess { address, bytes, update: Some(update), operands, token };
-                place.attempt.global(&access.addresses, context.step.memory.defer(lane, deferred))?;
+                let deferred = context.step.memory.defer(lane, deferred);
+                context.logged(place.attempt, &access.addresses, deferred)?;
             }
         }
         Ok(Effect::Memory { commit, polls: false })
@@ -167,10 +167,9 @@ fn update_shared(
     lanes: LaneMask,
     update: impl Fn(&mut Context<'_, '_>, usize, u64) -> u64,
 ) -> Outcome<()> {
-    // Only for its check of the range.
-    context.load_shared(place.attempt, lanes, &mut [[0; WARP_SIZE]; 4])?;
+    let offsets = context.shared_offsets(place.attempt, lanes)?;
     for lane in lanes.iter() {
-        let start = context.step.details.access.addresses[lane] as usize;
+        let start = offsets[lane] as usize;
         let range = start..start + place.attempt.bytes;
         let old = crate::spaces::little_endian(&bytemuck::cast_slice(&context.block.shared)[range.clone()]);
         let new = update(context, lane, old).to_le_bytes();

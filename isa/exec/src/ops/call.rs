@@ -35,7 +35,7 @@ pub(crate) struct CallStack {
     records: Vec<Record>,
     saved: Vec<u32>,
     /// The bytes after the current function's frame that it has taken with `alloca`.
-    allocated: u32,
+    pub(crate) allocated: u32,
 }
 
 impl CallStack {

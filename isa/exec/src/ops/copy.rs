@@ -5,9 +5,9 @@ use warpsim_ptx::{Literal, Operand, Type};
 
 use super::memory::Place;
 use super::{hints, mbarrier};
+use crate::bounds::Attempt;
 use crate::context::{Context, Outcome};
 use crate::lowering::{Body, Lowered, Lowering};
-use crate::spaces::Attempt;
 
 pub(crate) fn cp(op: &mut Lowering<'_>) -> Lowered {
     op.choice(&["async"])?;
@@ -50,8 +50,9 @@ fn copy(op: &mut Lowering<'_>, hint: CacheHint) -> Lowered {
             from.locate_lanes(context, reading)?;
             let (access, mut values) = (&mut context.step.details.access, LaneWords::default());
             access.is_async_copy = true;
-            let loaded = context.step.memory.load(whole, &access.addresses, bytes as usize, &mut values);
-            let mut is_ready = from.attempt.global(&access.addresses, loaded)? == Loaded::Now;
+            let addresses = &context.step.details.access.addresses;
+            let loaded = context.step.memory.load(whole, addresses, bytes as usize, &mut values);
+            let mut is_ready = context.loaded(from.attempt, addresses, loaded)? == Loaded::Now;
             if reading != whole {
                 is_ready &= load_parts(context, reading - whole, &sizes, &mut values)?;
             }
@@ -80,7 +81,8 @@ fn load_parts(
     for index in 0..16 {
         let lanes = lanes & LaneMask::from_fn(|lane| sizes[lane] as usize > index);
         let addresses = context.step.details.access.addresses.map(|address| address.wrapping_add(index as u64));
-        if attempt.global(&addresses, context.step.memory.load(lanes, &addresses, 1, &mut bytes))? != Loaded::Now {
+        let loaded = context.step.memory.load(lanes, &addresses, 1, &mut bytes);
+        if context.loaded(attempt, &addresses, loaded)? != Loaded::Now {
             return Ok(false);
         }
         lanes.iter().for_each(|lane| values[index / 4][lane] |= bytes[0][lane] << (index % 4 * 8));

@@ -9,10 +9,11 @@ use warpsim_ptx::{Error, Literal, Operand, Space, Type};
 
 use super::hints;
 use crate::CallParameters;
+use crate::bounds::Attempt;
 use crate::context::{Context, Outcome, fault};
 use crate::lowering::{Lowered, Lowering};
 use crate::registers::{Destination, Extension, Registers, Source, per_lane, select};
-use crate::spaces::{Attempt, in_window, little_endian, window_of};
+use crate::spaces::{in_window, little_endian, window_of};
 
 /// Where and how an instruction reaches memory.
 #[derive(Clone, Copy)]
@@ -27,6 +28,7 @@ pub(crate) struct Place {
     pub(crate) attempt: Attempt,
     /// False for a call's parameter that stands for a register.
     is_timed: bool,
+    names_parameter: bool,
 }
 
 /// The memory-model modifiers of an access.
@@ -116,7 +118,7 @@ impl Place {
         let is_timed =
             !names_parameter || space != Some(Space::Local) || op.config.call_parameters == CallParameters::Local;
         op.class = if is_timed { OpClass::Memory } else { OpClass::Simple };
-        Ok(Self { space, base, offset, kind, hint, element, attempt, is_timed })
+        Ok(Self { space, base, offset, kind, hint, element, attempt, is_timed, names_parameter })
     }
 
     #[inline(always)]
@@ -139,7 +141,7 @@ impl Place {
             let what = format!("this instruction needs an address in shared memory, not {:#x}", access.addresses[lane]);
             return fault(lane, FaultKind::IllegalAddress, what);
         }
-        self.attempt.offsets(Space::Shared, context.block.shared_bytes as usize, lanes, &access.addresses)
+        context.shared_offsets(self.attempt, lanes)
     }
 
     #[inline(always)]
@@ -149,8 +151,8 @@ impl Place {
         access.reset(self.kind, self.hint, self.attempt.bytes as u8, self.element.bytes() as u8);
         let kept_bits = if self.space.is_some_and(|space| window_of(space) != 0) { u32::MAX.into() } else { u64::MAX };
         access.addresses = per_lane(|lane| bases[lane].wrapping_add(self.offset) & kept_bits);
-        self.attempt.check_alignment(self.space.unwrap_or(Space::Global), lanes, &access.addresses)?;
-        let mut parameter = LaneMask::EMPTY;
+        context.check_alignment(self.attempt, self.space, lanes)?;
+        let (access, mut parameter) = (&mut context.step.details.access, LaneMask::EMPTY);
         match self.space {
             Some(Space::Shared) => access.shared = lanes,
             Some(Space::Local) => access.local = lanes,
@@ -265,7 +267,7 @@ pub(crate) fn ld(op: &mut Lowering<'_>) -> Lowered {
             let (global, shared, local) = ((access.global | access.constant) - parameter, access.shared, access.local);
             if !global.is_empty() {
                 let loaded = context.step.memory.load(global, &access.addresses, attempt.bytes, &mut values);
-                if attempt.global(&access.addresses, loaded)? == Loaded::AfterCommit {
+                if context.loaded(attempt, &access.addresses, loaded)? == Loaded::AfterCommit {
                     defer_load(context, &place, global, &destinations)?;
                     commit = CommitWait::Issue;
                 } else if ordering.acquires {
@@ -276,7 +278,8 @@ pub(crate) fn ld(op: &mut Lowering<'_>) -> Lowered {
                 context.load_shared(attempt, shared, &mut values)?;
             }
             if !local.is_empty() {
-                context.load_local(attempt, local, &mut values)?;
+                let offsets = context.local_offsets(attempt, local, place.names_parameter)?;
+                context.load_local(attempt, local, &offsets, &mut values);
             }
             if !parameter.is_empty() {
                 context.load_parameter(attempt, parameter, &mut values)?;
@@ -320,8 +323,8 @@ fn load_shared_words(
             // No offset is above the bits of all of them together, but that bound can be too high.
             let bits = offsets.iter().fold(0, |bits, offset| bits | offset) as usize;
             if bits & (attempt.bytes - 1) != 0 || bits + attempt.bytes > context.block.shared_bytes as usize {
-                attempt.check_alignment(Space::Shared, lanes, &access.addresses)?;
-                attempt.offsets(Space::Shared, context.block.shared_bytes as usize, lanes, &access.addresses)?;
+                context.check_alignment(attempt, place.space, lanes)?;
+                context.shared_offsets(attempt, lanes)?;
             }
             for (index, &destination) in destinations.iter().enumerate() {
                 context.registers.write(destination, &gather(&context.block.shared[index..], &offsets));
@@ -385,7 +388,8 @@ fn defer_load(
             let token = Token { warp: context.step.warp, lane, destination, extension: Extension::of(place.element) };
             let (address, token) = (addresses[lane] + offset, Some(token.encode()));
             let access = DeferredAccess { address, bytes: bytes as u8, update: None, operands: [0; 2], token };
-            place.attempt.global(addresses, context.step.memory.defer(lane, access))?;
+            let deferred = context.step.memory.defer(lane, access);
+            context.logged(place.attempt, addresses, deferred)?;
         }
     }
     Ok(())
@@ -408,13 +412,14 @@ pub(crate) fn st(op: &mut Lowering<'_>) -> Lowered {
             let (global, shared, local) = (access.global, access.shared, access.local);
             if !global.is_empty() {
                 let stored = context.step.memory.store(global, &access.addresses, attempt.bytes, &values);
-                attempt.global(&access.addresses, stored)?;
+                context.logged(attempt, &access.addresses, stored)?;
             }
             if !shared.is_empty() {
                 context.store_shared(attempt, shared, &values)?;
             }
             if !local.is_empty() {
-                context.store_local(attempt, local, &values)?;
+                let offsets = context.local_offsets(attempt, local, place.names_parameter)?;
+                context.store_local(attempt, local, &offsets, &values);
             }
             let commit = if global.is_empty() { CommitWait::Nothing } else { CommitWait::Retirement };
             place.effect(commit, false)

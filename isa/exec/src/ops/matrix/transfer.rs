@@ -6,11 +6,11 @@ use warpsim_model::{
 use warpsim_ptx::{Error, Space, Type};
 
 use super::{Element, Shape, WMMA_F16_REGISTERS, destinations, is_row_major, sources, whole_warp};
+use crate::bounds::Attempt;
 use crate::context::{Context, Outcome, fault};
 use crate::lowering::{Lowered, Lowering};
 use crate::ops::memory::Place;
 use crate::registers::{Source, per_lane};
-use crate::spaces::Attempt;
 
 const MAX_MATRIX_BYTES: usize = 1024;
 
@@ -138,11 +138,13 @@ impl<'a> Region<'a> {
         let Fragment { lines, line_bytes, .. } = *self.fragment;
         let (last, size) = (self.start + (lines as u64 - 1) * self.pitch, context.block.shared_bytes);
         if last + line_bytes as u64 > size.into() {
-            let (attempt, why) = (
+            context.overrun(
                 Attempt { bytes: line_bytes, ..self.attempt },
-                format!("is out of range: there are only {size} bytes"),
-            );
-            return attempt.fault(context.first_lane(), FaultKind::IllegalAddress, Space::Shared, last, &why);
+                Space::Shared,
+                context.first_lane(),
+                last,
+                size,
+            )?;
         }
         let (start, pitch) = (self.start as usize / 4, self.pitch as usize / 4);
         Ok((0..lines).map(move |line| start + line * pitch..start + line * pitch + line_bytes / 4))
@@ -161,7 +163,7 @@ impl<'a> Region<'a> {
         for offset in (0..self.fragment.bytes()).step_by(bytes * WARP_SIZE) {
             let (lanes, addresses) = self.pieces(offset, bytes);
             let loaded = context.step.memory.load(lanes, &addresses, bytes, &mut values);
-            if self.attempt.global(&addresses, loaded)? == Loaded::AfterCommit {
+            if context.loaded(self.attempt, &addresses, loaded)? == Loaded::AfterCommit {
                 return Ok(Loaded::AfterCommit);
             }
             for (piece, lane) in packed[offset / 4..].chunks_exact_mut(bytes / 4).zip(0..lanes.len()) {
@@ -185,7 +187,8 @@ impl<'a> Region<'a> {
             for (piece, lane) in packed[offset / 4..].chunks_exact(bytes / 4).zip(0..lanes.len()) {
                 piece.iter().zip(&mut values).for_each(|(&word, values)| values[lane] = word);
             }
-            self.attempt.global(&addresses, context.step.memory.store(lanes, &addresses, bytes, &values))?;
+            let stored = context.step.memory.store(lanes, &addresses, bytes, &values);
+            context.logged(self.attempt, &addresses, stored)?;
         }
         Ok(())
     }

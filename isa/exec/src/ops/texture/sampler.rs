@@ -5,9 +5,9 @@ use std::array::from_fn;
 use warpsim_model::{FaultKind, LaneMask, LaneWords, Lanes, Loaded, WARP_SIZE};
 
 use super::Geometry;
+use crate::bounds::Attempt;
 use crate::context::{Context, Outcome, fault};
 use crate::registers::per_lane;
-use crate::spaces::Attempt;
 use crate::{TextureHeader, TextureLevel, narrow};
 
 /// Hardware keeps a filter's weight in fixed point, with 8 bits of fraction.
@@ -247,7 +247,7 @@ impl<'a> Sampler<'a> {
         (lanes - access.global).iter().for_each(|lane| access.addresses[lane] = addresses[lane]);
         (access.global, access.bytes, access.element_bytes) = (access.global | lanes, bytes as u8, bytes as u8);
         let loaded = context.step.memory.load(lanes, addresses, bytes, words);
-        Attempt { verb: "texture fetch", bytes }.global(addresses, loaded)
+        context.loaded(Attempt { verb: "texture fetch", bytes }, addresses, loaded)
     }
 
     /// One corner of each lane's footprint, or `None` if that must wait for an atomic.

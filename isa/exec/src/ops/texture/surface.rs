@@ -5,12 +5,12 @@ use warpsim_ptx::Type::{B8, B16, B32, B64, S32, S64, U32, U64};
 use warpsim_ptx::{Error, Space};
 
 use super::{Geometry, Location, effect_of_access, for_each_object, read_axes};
+use crate::bounds::Attempt;
 use crate::context::{Context, Outcome, fault};
 use crate::lowering::{Body, Lowered, Lowering};
 use crate::ops::memory::{element_of, pack_elements, shape};
 use crate::ops::{atomic, hints};
 use crate::registers::{Extension, per_lane};
-use crate::spaces::Attempt;
 use crate::{TextureHeader, narrow};
 
 /// What becomes of an access that is out of range.
@@ -76,8 +76,8 @@ impl Target {
                 inside.insert(lane);
             }
         }
-        attempt.check_alignment(Space::Global, inside, &access.addresses)?;
         (access.global, access.bytes, access.element_bytes) = (access.global | inside, bytes as u8, bytes as u8);
+        context.check_alignment(attempt, Some(Space::Global), inside)?;
         Ok(inside)
     }
 }
@@ -99,7 +99,7 @@ pub(crate) fn suld(op: &mut Lowering<'_>) -> Lowered {
             let inside = target.locate(context, header, lanes, attempt)?;
             let addresses = &context.step.details.access.addresses;
             let loaded = context.step.memory.load(inside, addresses, attempt.bytes, &mut values);
-            is_ready &= attempt.global(addresses, loaded)? == Loaded::Now;
+            is_ready &= context.loaded(attempt, addresses, loaded)? == Loaded::Now;
             Ok(())
         })?;
         if !is_ready {
@@ -148,7 +148,8 @@ pub(crate) fn sust(op: &mut Lowering<'_>) -> Lowered {
             let attempt = Attempt { verb: "surface store", bytes };
             let inside = target.locate(context, header, lanes, attempt)?;
             let addresses = &context.step.details.access.addresses;
-            attempt.global(addresses, context.step.memory.store(inside, addresses, bytes, &values))
+            let stored = context.step.memory.store(inside, addresses, bytes, &values);
+            context.logged(attempt, addresses, stored)
         })?;
         Ok(effect_of_access(context, CommitWait::Retirement))
     })))
@@ -172,11 +173,13 @@ pub(crate) fn sured(op: &mut Lowering<'_>) -> Lowered {
             let update = Some(updates[usize::from(header.channel_kind == TextureHeader::SIGNED)]);
             let inside = target.locate(context, header, lanes, attempt)?;
             let addresses = &context.step.details.access.addresses;
-            inside.iter().try_for_each(|lane| {
+            for lane in inside.iter() {
                 let (address, bytes, operands) = (addresses[lane], attempt.bytes as u8, [operands[lane], 0]);
                 let deferred = DeferredAccess { address, bytes, update, operands, token: None };
-                attempt.global(addresses, context.step.memory.defer(lane, deferred))
-            })
+                let deferred = context.step.memory.defer(lane, deferred);
+                context.logged(attempt, addresses, deferred)?;
+            }
+            Ok(())
         })?;
         Ok(effect_of_access(context, CommitWait::Completion))
     })))

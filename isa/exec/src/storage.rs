@@ -1,0 +1,89 @@
+//! The values of one block: its registers, and its shared and local memory.
+
+use bytemuck::Zeroable;
+use warpsim_model::{BlockPlace, LaneMask, Step, WARP_SIZE};
+
+use crate::Launch;
+use crate::context::{BlockData, Context, WarpData};
+use crate::ops::special::reserved_shared;
+use crate::registers::{Registers, Row};
+
+pub(crate) struct Storage {
+    /// Warp after warp.
+    rows: Vec<Row>,
+    predicates: Vec<u32>,
+    pub(crate) warps: Vec<WarpData>,
+    pub(crate) block: BlockData,
+}
+
+impl Storage {
+    pub(crate) fn new(launch: &Launch) -> Self {
+        let (program, layout, warps) = (&launch.code.program, &launch.code.layout, launch.shape.warps_per_block());
+        let user_shared_bytes = match launch.shape.dynamic_shared_bytes {
+            0 => program.static_shared_bytes,
+            dynamic => program.dynamic_shared_offset + dynamic,
+        };
+        let shared_bytes =
+            if launch.code.uses_reserved_shared { reserved_shared(user_shared_bytes).end } else { user_shared_bytes };
+        Self {
+            rows: vec![Row::zeroed(); warps * layout.rows],
+            predicates: vec![0; warps * layout.predicates],
+            warps: std::iter::repeat_with(WarpData::default).take(warps).collect(),
+            block: BlockData { shared_bytes, user_shared_bytes, ..BlockData::default() },
+        }
+    }
+
+    /// Makes it that of a block that is about to start.
+    pub(crate) fn start(&mut self, launch: &Launch, place: BlockPlace) {
+        let Launch { code, shape, .. } = launch;
+        let Self { rows, warps, block, .. } = self;
+        (block.place, block.position) = (place, shape.grid.position(place.index));
+        block.shared.clear();
+        block.shared.resize((block.shared_bytes + place.tolerated_overrun_bytes).div_ceil(4).max(1) as usize, 0);
+        for (index, warp) in warps.iter_mut().enumerate() {
+            warp.live = LaneMask::first(shape.block.volume() as usize - index * WARP_SIZE);
+            warp.local.clear();
+            warp.local.resize(code.program.kernel().frame_bytes as usize / 4, [0; WARP_SIZE]);
+            warp.gathering.reset();
+            warp.last_errors.clear();
+            warp.arrivals.clear();
+            warp.calls.iter_mut().for_each(|stack| stack.clear());
+            if code.program.functions.len() > 1 {
+                rows[index * code.layout.rows + code.layout.frame.row as usize] = Row::zeroed();
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn context<'a, 'step>(
+        &'a mut self,
+        launch: &'a Launch,
+        step: &'a mut Step<'step>,
+        lanes: LaneMask,
+    ) -> Context<'a, 'step> {
+        let registers = registers(&mut self.rows, &mut self.predicates, launch, step.warp, lanes);
+        Context { registers, warp: &mut self.warps[step.warp], block: &mut self.block, launch, step, folded: None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn registers<'a>(&'a mut self, launch: &'a Launch, warp: usize, lanes: LaneMask) -> Registers<'a> {
+        registers(&mut self.rows, &mut self.predicates, launch, warp, lanes)
+    }
+}
+
+#[inline(always)]
+fn registers<'a>(
+    rows: &'a mut [Row],
+    predicates: &'a mut [u32],
+    launch: &'a Launch,
+    warp: usize,
+    lanes: LaneMask,
+) -> Registers<'a> {
+    let layout = &launch.code.layout;
+    Registers {
+        rows: &mut rows[warp * layout.rows..],
+        predicates: &mut predicates[warp * layout.predicates..],
+        constants: &launch.code.constants,
+        lanes,
+    }
+}
