@@ -127,8 +127,8 @@ impl Gpu {
         self.kernel_observer = Some(Box::new(observer));
     }
 
-    /// Has `observer` called with a warning that cannot wait for [`Self::run`] to return, as that of a livelock. Without
-    /// one, it is left for [`Self::take_warnings`].
+    /// Has `observer` called with a warning that cannot wait for [`Self::run`] to return, as that of a livelock.
+    /// Without one, it is left for [`Self::take_warnings`].
     pub fn on_urgent_warning(&mut self, observer: impl FnMut(&str) + Send + 'static) {
         self.warning_observer = Some(Box::new(observer));
     }
