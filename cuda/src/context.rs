@@ -33,6 +33,7 @@ use crate::protocol::{Call, DEFAULT_POOL, Message};
 const INVALID_VALUE: Refusal = Refusal::Status(1);
 const INVALID_HANDLE: Refusal = Refusal::Status(400);
 const NOT_SUPPORTED: u32 = 801;
+const UNKNOWN_ERROR: u32 = 999;
 
 /// After the simulation has failed, the program gets CUDA's error from this many calls. One that still goes on is
 /// waiting for results that will never come, and is stopped.
@@ -121,13 +122,16 @@ struct Resources {
     pages: Map<u64, (SharedPages, [u64; 2])>,
 }
 
-pub(crate) struct Context<'a> {
-    gpu: &'a mut Gpu,
-    reporter: &'a mut dyn Reporter,
+/// Whoever feeds it calls knows what kind of program it has, and serves them through [`Context::server`].
+pub(crate) struct Context<'a, P: ?Sized = dyn Program + 'a> {
+    pub(crate) gpu: &'a mut Gpu,
+    pub(crate) reporter: &'a mut dyn Reporter,
     level: VectorLevel,
     /// The program's, for messages.
     name: String,
-    pub(crate) program: Program,
+    /// The link that is being served, and which library is at the other end of each.
+    link: usize,
+    libraries: Map<usize, u64>,
     threads: Map<u32, Thread>,
     /// The thread whose call is being served, and whether stream 0 is its own in that call.
     caller: (u32, bool),
@@ -142,15 +146,16 @@ pub(crate) struct Context<'a> {
     /// The error that has stopped the simulation, and the calls that have been refused since.
     pub(crate) sticky: Option<u32>,
     failed_calls: u32,
+    pub(crate) program: P,
 }
 
-impl<'a> Context<'a> {
+impl<'a, P: Program + 'a> Context<'a, P> {
     pub(crate) fn new(
         gpu: &'a mut Gpu,
         reporter: &'a mut dyn Reporter,
         level: VectorLevel,
         name: String,
-        program: Program,
+        program: P,
     ) -> Self {
         Self {
             device: device::Device::new(gpu.config()),
@@ -159,6 +164,8 @@ impl<'a> Context<'a> {
             level,
             name,
             program,
+            link: 0,
+            libraries: Map::default(),
             threads: Map::default(),
             caller: (0, false),
             images: BTreeMap::new(),
@@ -172,15 +179,18 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Reads a request from a link that has one.
-    pub(crate) fn serve(&mut self, link: usize) {
-        self.program.current = link;
-        let Some(request) = self.program.receive() else { return };
-        self.caller = (request.thread, request.is_per_thread);
+    pub(crate) fn server(&mut self) -> &mut Context<'a> {
+        self
+    }
+}
+
+impl Context<'_> {
+    pub(crate) fn serve(&mut self, link: usize, request: &Message) {
+        (self.link, self.caller) = (link, (request.thread, request.is_per_thread));
         let served = match (Call::ALL.get(request.code as usize), self.sticky) {
             (Some(&call), None) | (Some(&call @ (Call::Hello | Call::NextHostFunction)), _) => {
                 self.note_call(call);
-                self.check_context(call).and_then(|()| self.dispatch(call, &request))
+                self.check_context(call).and_then(|()| self.dispatch(call, request))
             }
             (_, Some(status)) => {
                 self.failed_calls += 1;
@@ -197,19 +207,25 @@ impl<'a> Context<'a> {
         self.failed_calls >= CALLS_AFTER_FAILURE
     }
 
-    /// The process has ended, or is to be stopped. Returns why its links broke, and what its remaining kernels print.
-    pub(crate) fn finish(&mut self) -> (Option<std::io::Error>, Vec<u8>) {
-        let lost = self.program.lost.replace(std::io::ErrorKind::BrokenPipe.into());
+    /// The process has ended, or is to be stopped. Returns what its remaining kernels print.
+    pub(crate) fn finish(&mut self) -> Vec<u8> {
         let served = if self.sticky.is_none() { self.drain().and_then(|()| self.reset(false)) } else { reply(&[]) };
         self.report(served);
-        (lost, self.gpu.take_output())
+        self.gpu.take_output()
+    }
+
+    /// Stops the simulation, unless it has stopped already.
+    pub(crate) fn fail(&mut self, why: &str) {
+        if self.sticky.is_none() {
+            self.report(Err(Refusal::Fatal(UNKNOWN_ERROR, why.to_owned())));
+        }
     }
 
     fn answer(&mut self, served: Served) {
         if let Some(mut message) = self.report(served) {
             (message.is_sticky, message.output) = (self.sticky == Some(message.code), self.gpu.take_output());
             self.reporter.resuming();
-            self.program.send(&message);
+            self.program.reply(self.link, &message, self.gpu.memory());
         }
     }
 
@@ -238,6 +254,16 @@ impl<'a> Context<'a> {
     fn ignore(&mut self, what: &str) -> Served {
         self.reporter.warning(&format!("{what} is not modelled, and has no effect"));
         reply(&[])
+    }
+
+    fn greet(&mut self, library: u64) -> Served {
+        self.libraries.insert(self.link, library);
+        Ok(Message::new(0, &[], self.program.staging_path(self.link)))
+    }
+
+    /// Which library has made the call that is being served.
+    fn library(&self) -> u64 {
+        self.libraries.get(&self.link).copied().unwrap_or_default()
     }
 
     fn new_handle(&mut self) -> u64 {

@@ -4,6 +4,7 @@
 //! each call over a private socket to this process, which serves it from a [`warpsim_sim_top::Gpu`]. The GPU advances
 //! only while the program waits for it, so the results do not depend on how fast the host is.
 
+mod connections;
 mod context;
 mod cubin;
 mod error_texts;
@@ -14,7 +15,11 @@ mod process;
 mod program;
 mod properties;
 mod protocol;
+mod recording;
+mod replay;
 mod shims;
 
 pub use process::{Finished, ProcessError, Reporter, run_program};
+pub use recording::{CAPTURE, Recorder};
+pub use replay::{ReplayError, replay};
 pub use shims::{Api, Function, functions};

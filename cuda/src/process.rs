@@ -18,10 +18,12 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use warpsim_exec::VectorLevel;
 use warpsim_sim_top::Gpu;
 
+use crate::connections::Connections;
 use crate::context::Context;
 use crate::libraries;
-use crate::program::{Program, path_of};
+use crate::program::path_of;
 use crate::protocol::SOCKET_VARIABLE;
+use crate::recording::{Event, Recorder};
 use crate::shims::SHIMS;
 
 /// While nothing happens, the program is looked at this often.
@@ -71,6 +73,7 @@ pub fn run_program(
     program: &OsStr,
     arguments: &[OsString],
     reporter: &mut dyn Reporter,
+    mut recorder: Option<&mut Recorder>,
 ) -> Result<Finished, ProcessError> {
     let name = program.to_string_lossy().into_owned();
     if let Some(why) = which::which(program).ok().and_then(|path| libraries::obstacle(&path)) {
@@ -97,7 +100,9 @@ pub fn run_program(
     let (mut sticky, mut used_cuda) = (None, false);
     while !stop.load(Ordering::Relaxed) {
         if let Some(&(pid, _)) = door.waiting.front() {
-            let mut context = Context::new(gpu, reporter, level, short_name.clone(), Program::new(pid));
+            let mut connections = Connections::new(pid, recorder.as_deref_mut());
+            connections.record(|recorder| recorder.note(&Event::Process { name: short_name.clone() }));
+            let mut context = Context::new(gpu, reporter, level, short_name.clone(), connections);
             context.sticky = sticky;
             serve(&mut context, &mut door, &stop)?;
             (sticky, used_cuda) = (context.sticky, true);
@@ -162,23 +167,31 @@ fn ready<'a>(files: impl Iterator<Item = &'a (impl AsFd + 'a)>, timeout: Timespe
 }
 
 /// Serves one process until it ends, or `stop` is set.
-fn serve(context: &mut Context<'_>, door: &mut Door, stop: &AtomicBool) -> io::Result<()> {
-    while context.program.lost.is_none() && !context.has_given_up() && !stop.load(Ordering::Relaxed) {
+fn serve<'a>(context: &mut Context<'a, Connections<'a>>, door: &mut Door, stop: &AtomicBool) -> io::Result<()> {
+    while context.program.lost.is_none() && !context.server().has_given_up() && !stop.load(Ordering::Relaxed) {
         while let Some(index) = door.waiting.iter().position(|&(pid, _)| pid == context.program.pid) {
             door.waiting.remove(index).map_or(Ok(()), |(_, socket)| context.program.add_link(socket))?;
         }
-        let is_busy = context.advance();
+        let is_busy = context.server().advance();
         let files: Vec<_> = context.program.sockets().map(AsFd::as_fd).chain([door.listener.as_fd()]).collect();
         let mut ready = ready(files.iter(), if is_busy { Timespec::default() } else { TICK })?;
         if ready.pop() == Some(true) {
             door.accept()?;
-        } else if !is_busy && !ready.contains(&true) {
-            context.note_silence(!door.waiting.is_empty());
+        } else if !is_busy && !ready.contains(&true) && context.server().note_silence(!door.waiting.is_empty()) {
+            context.program.record(|recorder| recorder.note(&Event::GaveWay));
         }
-        (0..ready.len()).filter(|&link| ready[link]).for_each(|link| context.serve(link));
+        for link in (0..ready.len()).filter(|&link| ready[link]) {
+            if let Some(request) = context.program.receive_call(link) {
+                context.server().serve(link, &request);
+            }
+        }
+        if let Some(error) = context.program.recorder.as_deref().and_then(Recorder::failure).map(io::Error::to_string) {
+            context.server().fail(&format!("cannot write the capture: {error}"));
+        }
     }
-    let (lost, output) = context.finish();
-    io::stdout().write_all(&output)?;
+    let lost = context.program.lost.replace(io::ErrorKind::BrokenPipe.into());
+    context.program.record(|recorder| recorder.end_process(context.gpu.memory()));
+    io::stdout().write_all(&context.server().finish())?;
     let has_ended = |error: &io::Error| {
         matches!(
             error.kind(),

@@ -1,99 +1,64 @@
-//! The connections to one CUDA process, and the errands that reach into its memory.
+//! What serving a CUDA process needs of it. A running process and a capture of one can both give that.
 
 use std::fs::File;
-use std::io::{self, BufReader};
 use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 
-use warpsim_device_memory::SharedPages;
+use serde::{Deserialize, Serialize};
+use warpsim_device_memory::DeviceMemory;
 
-use crate::protocol::{Errand, Message, STAGING_BYTES};
+use crate::protocol::{Errand, Message};
 
 /// Where another process of this user can open one of ours.
 pub(crate) fn path_of(file: &File) -> String {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
 }
 
-/// It carries one thread's call at a time.
-struct Link {
-    socket: BufReader<UnixStream>,
-    staging: SharedPages,
-    /// Which library is at its other end.
-    library: u64,
+/// Rows of the program's ordinary memory, which fit in the staging area.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Rows {
+    pub(crate) address: u64,
+    pub(crate) pitch: u64,
+    pub(crate) width: u64,
+    pub(crate) count: u64,
 }
 
-pub(crate) struct Program {
-    pub(crate) pid: i32,
-    links: Vec<Link>,
-    /// The link that is being served. Its thread waits for a reply, and so can run errands.
-    pub(crate) current: usize,
-    /// Why a link has broken. As a rule, the process has ended.
-    pub(crate) lost: Option<io::Error>,
+impl Rows {
+    pub(crate) fn one(address: u64, bytes: usize) -> Self {
+        Self { address, pitch: 0, width: bytes as u64, count: 1 }
+    }
+
+    pub(crate) fn bytes(self) -> usize {
+        self.width.saturating_mul(self.count) as usize
+    }
+
+    pub(crate) fn words(self) -> [u64; 4] {
+        [self.address, self.pitch, self.width, self.count]
+    }
 }
 
-impl Program {
-    pub(crate) fn new(pid: i32) -> Self {
-        Self { pid, links: Vec::new(), current: 0, lost: None }
-    }
+/// A link carries one thread's call at a time. That thread waits for its reply, and so can run errands.
+pub(crate) trait Program {
+    /// `None` if it is a capture.
+    fn pid(&self) -> Option<i32>;
 
-    pub(crate) fn add_link(&mut self, socket: UnixStream) -> io::Result<()> {
-        self.links.push(Link { socket: BufReader::new(socket), staging: SharedPages::new(STAGING_BYTES)?, library: 0 });
-        Ok(())
-    }
+    fn reply(&mut self, link: usize, reply: &Message, memory: &DeviceMemory);
 
-    pub(crate) fn sockets(&self) -> impl Iterator<Item = &UnixStream> {
-        self.links.iter().map(|link| link.socket.get_ref())
-    }
+    /// Returns whether it worked. A capture keeps nothing of it.
+    fn errand(&mut self, link: usize, errand: Errand, words: &[u64], payload: &[u8]) -> bool;
 
-    /// Returns the path of the staging file.
-    pub(crate) fn greet(&mut self, library: u64) -> String {
-        self.links[self.current].library = library;
-        path_of(&self.links[self.current].staging.file)
-    }
+    fn staging(&mut self, link: usize) -> &mut [u8];
 
-    pub(crate) fn library(&self) -> u64 {
-        self.links[self.current].library
-    }
+    /// Where the program finds the staging area.
+    fn staging_path(&self, link: usize) -> String;
 
-    fn on_socket<T>(&mut self, action: impl FnOnce(&mut BufReader<UnixStream>) -> io::Result<T>) -> Option<T> {
-        if self.lost.is_some() {
-            return None;
-        }
-        action(&mut self.links[self.current].socket).map_err(|error| self.lost = Some(error)).ok()
-    }
+    /// Brings the source of a copy into the staging area.
+    fn read(&mut self, link: usize, rows: Rows);
 
-    pub(crate) fn receive(&mut self) -> Option<Message> {
-        self.on_socket(Message::read_from)
-    }
+    /// Takes the staging area to the target of a copy.
+    fn write(&mut self, link: usize, rows: Rows);
 
-    pub(crate) fn send(&mut self, message: &Message) {
-        self.on_socket(|socket| message.write_to(socket.get_mut()));
-    }
+    /// The GPU is about to run, and so to see what the program has put in mapped memory.
+    fn before_run(&mut self, memory: &DeviceMemory);
 
-    /// Returns whether it worked.
-    pub(crate) fn errand(&mut self, errand: Errand, words: &[u64], payload: &[u8]) -> bool {
-        self.send(&Message { is_errand: true, ..Message::new(errand as u32, words, payload) });
-        self.receive().is_some_and(|answer| answer.code == 0)
-    }
-
-    pub(crate) fn staging(&mut self) -> &mut [u8] {
-        &mut self.links[self.current].staging.bytes
-    }
-
-    pub(crate) fn read(&mut self, address: u64, bytes: &mut [u8]) {
-        for (address, piece) in (address..).step_by(STAGING_BYTES).zip(bytes.chunks_mut(STAGING_BYTES)) {
-            if self.errand(Errand::Read, &[address, 0, piece.len() as u64, 1], &[]) {
-                piece.copy_from_slice(&self.staging()[..piece.len()]);
-            }
-        }
-    }
-
-    /// Whether each of its threads is blocked or sleeping.
-    pub(crate) fn is_asleep(&self) -> bool {
-        let sleeps = |task: std::fs::DirEntry| {
-            let status = std::fs::read_to_string(task.path().join("stat")).unwrap_or_default();
-            status.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('S'))
-        };
-        std::fs::read_dir(format!("/proc/{}/task", self.pid)).is_ok_and(|tasks| tasks.flatten().all(sleeps))
-    }
+    fn after_run(&mut self, memory: &DeviceMemory);
 }

@@ -50,7 +50,8 @@ macro_rules! numbered {
 }
 
 numbered! {
-    /// Each comment gives the words and the payload of the request, then those of the reply.
+    /// Each comment gives the words and the payload of the request, then those of the reply. Captures store calls by
+    /// name, with their words and payloads, so neither may change.
     Call {
         /// Which library → ; the staging file's path.
         Hello,

@@ -25,6 +25,8 @@ const RUN_EXAMPLES: &str = "Examples:
   warpsim run --profile --stats stats.json app.cu     for `warpsim report stats.json`
   warpsim run --skip-kernels 10 --time-kernels gemm -- ./app
   warpsim run --trace-out trace.json app.cu           a timeline for Perfetto
+  warpsim run --functional --capture app.capture -- ./app
+  warpsim run --gpu a100 app.capture                  the same calls, without the program
   warpsim -config gpgpusim.config -config trace.config -trace traces/kernelslist.g";
 
 const REPORT_EXAMPLES: &str = "Examples:
@@ -157,6 +159,10 @@ pub(crate) struct RunArguments {
     #[arg(long, value_name = "REGEX", conflicts_with = "functional", help_heading = "Simulating less")]
     pub(crate) time_kernels: Option<Regex>,
 
+    /// Records the program's CUDA calls in this file, which then runs on any GPU without the program
+    #[arg(long, value_name = "FILE", help_heading = "Saving for later")]
+    pub(crate) capture: Option<PathBuf>,
+
     /// Prints GPGPU-Sim's statistics lines for Accel-Sim's scripts, and keeps standard error for errors
     #[arg(long)]
     pub(crate) gpgpusim_output: bool,
@@ -177,7 +183,7 @@ pub(crate) struct RunArguments {
     #[arg(long, hide = true)]
     pub(crate) ends_with_parent: bool,
 
-    /// A .cu file, a launch description (.toml), or a trace's kernelslist.g
+    /// A .cu file, a launch description (.toml), a capture, or a trace's kernelslist.g
     pub(crate) target: Option<PathBuf>,
 
     /// A program and its arguments; after a .cu file, only the arguments

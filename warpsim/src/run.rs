@@ -1,5 +1,6 @@
 //! `warpsim run`.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
@@ -11,6 +12,7 @@ use warpsim_model::{KernelId, Stepping};
 use warpsim_sim_top::{Gpu, Registry, RunOptions};
 
 use crate::analysis::Hardware;
+use crate::capture::CaptureFile;
 use crate::cli::RunArguments;
 use crate::console::{Console, say};
 use crate::interrupt::{self, INTERRUPTED};
@@ -44,9 +46,15 @@ pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> anyhow::Resu
     }
     let options = options(arguments, functional);
     let mut gpu = Gpu::new(loaded.config.clone(), registry, options).map_err(|invalid| loaded.explain(&invalid))?;
+    check_outputs(arguments)?;
+    let can_capture = arguments.capture.is_none() || target.makes_cuda_calls();
+    anyhow::ensure!(
+        can_capture,
+        "--capture needs a program or a .cu file; any other target runs without a toolkit already"
+    );
+    let mut capture = arguments.capture.as_deref().map(CaptureFile::prepare).transpose()?;
     let stats_file = arguments.stats.as_deref().map(StatsFile::prepare).transpose()?;
     if let Some(path) = &arguments.trace_out {
-        anyhow::ensure!(arguments.stats.as_ref() != Some(path), "--stats and --trace-out name the same file");
         OutputFile::prepare(path).with_context(|| format!("cannot write {}", path.display()))?;
     }
     if arguments.skip_kernels.is_some() || arguments.time_kernels.is_some() {
@@ -63,7 +71,7 @@ pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> anyhow::Resu
     notes.iter().for_each(|note| console.note(note));
     loaded.warnings.iter().for_each(|warning| console.warning(warning));
 
-    let mut status = target.run(&mut gpu, level, &mut console)?;
+    let mut status = target.run(&mut gpu, level, &mut console, capture.as_mut().map(|file| &mut file.recorder))?;
     if let Some(Err(fault)) = status.map(|_| gpu.finish()) {
         console.error(&fault.to_string());
         status = None;
@@ -82,6 +90,7 @@ pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> anyhow::Resu
     if let Some(path) = &arguments.trace_out {
         write_file(path, &[], |out| timeline_file::write(out, &stats, &gpu.take_timeline(), &hardware))?;
     }
+    capture.map_or(Ok(()), |file| file.finish(status))?;
     if arguments.gpgpusim_output {
         let printed = compatible::print_ending(&stats, gpu.config(), status.is_some(), &host);
         printed.context("cannot print the statistics")?;
@@ -95,6 +104,23 @@ pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> anyhow::Resu
             FAILURE
         }
     })
+}
+
+/// No output may take the place of another, or of the target.
+fn check_outputs(arguments: &RunArguments) -> anyhow::Result<()> {
+    let named = [
+        ("the target", &arguments.target),
+        ("--stats", &arguments.stats),
+        ("--trace-out", &arguments.trace_out),
+        ("--capture", &arguments.capture),
+    ];
+    let mut users = BTreeMap::new();
+    for (user, path) in named.into_iter().filter_map(|(user, path)| Some((user, path.as_deref()?))) {
+        if let Some(other) = users.insert(path.canonicalize().or_else(|_| std::path::absolute(path))?, user) {
+            anyhow::bail!("{other} and {user} name the same file");
+        }
+    }
+    Ok(())
 }
 
 /// Whether a launch is timed.

@@ -1,23 +1,24 @@
-//! What a run runs: a program, a CUDA source, a launch description or a trace.
+//! What a run runs: a program, a CUDA source, a launch description, a capture or a trace.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use warpsim_cuda::Reporter;
+use warpsim_cuda::{Recorder, Reporter};
 use warpsim_exec::VectorLevel;
 use warpsim_sim_top::Gpu;
 
 use crate::cli::RunArguments;
 use crate::console::Console;
-use crate::{FAILURE, description, nvcc, trace};
+use crate::{FAILURE, capture, description, nvcc, trace};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Target<'a> {
     Program(&'a OsStr, &'a [OsString]),
     Source(&'a Path, &'a [OsString]),
     Description(&'a Path),
+    Capture(&'a Path),
     Trace(&'a Path),
 }
 
@@ -35,7 +36,10 @@ impl<'a> Target<'a> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         let (extension, shown) = (name.trim_end_matches(".xz").rsplit_once('.').map(|(_, last)| last), path.display());
         let is_trace = is_trace || extension == Some("g") || name.starts_with("kernelslist");
+        let is_capture = extension == Some("capture") || capture::is_capture(path);
         match extension {
+            _ if is_capture && arguments.is_empty() => Ok(Self::Capture(path)),
+            _ if is_capture => bail!("a capture takes no arguments: it has those that it was made with"),
             _ if is_trace && arguments.is_empty() => Ok(Self::Trace(path)),
             _ if is_trace => bail!("a trace takes no arguments"),
             Some("cu") => Ok(Self::Source(path, arguments)),
@@ -48,21 +52,32 @@ impl<'a> Target<'a> {
                 bail!("{shown}: this is one kernel's trace; give the kernelslist.g that names it")
             }
             _ => bail!(
-                "{shown} is neither a .cu file, a launch description (.toml) nor a kernelslist.g; for a program, \
-                 write `-- {shown}`"
+                "{shown} is neither a .cu file, a launch description (.toml), a capture nor a kernelslist.g; for a \
+                 program, write `-- {shown}`"
             ),
         }
     }
 
+    pub(crate) fn makes_cuda_calls(self) -> bool {
+        matches!(self, Self::Program(..) | Self::Source(..))
+    }
+
     /// Returns the program's exit status, or `None` if the simulation has failed, and the user has been told why.
-    pub(crate) fn run(self, gpu: &mut Gpu, level: VectorLevel, console: &mut Console) -> anyhow::Result<Option<u8>> {
+    pub(crate) fn run(
+        self,
+        gpu: &mut Gpu,
+        level: VectorLevel,
+        console: &mut Console,
+        recorder: Option<&mut Recorder>,
+    ) -> anyhow::Result<Option<u8>> {
         match self {
-            Self::Program(program, arguments) => run_program(program, arguments, gpu, level, console),
+            Self::Program(program, arguments) => run_program(program, arguments, gpu, level, console, recorder),
             Self::Source(source, arguments) => {
                 let compiled = nvcc::compile(source, gpu.config().architecture())?;
-                run_program(compiled.program.as_os_str(), arguments, gpu, level, console)
+                run_program(compiled.program.as_os_str(), arguments, gpu, level, console, recorder)
             }
             Self::Description(path) => description::run(path, gpu, level, console),
+            Self::Capture(path) => capture::run(path, gpu, level, console),
             Self::Trace(path) => trace::run(path, gpu, console),
         }
     }
@@ -74,8 +89,9 @@ fn run_program(
     gpu: &mut Gpu,
     level: VectorLevel,
     console: &mut Console,
+    recorder: Option<&mut Recorder>,
 ) -> anyhow::Result<Option<u8>> {
-    let finished = warpsim_cuda::run_program(gpu, level, program, arguments, console)?;
+    let finished = warpsim_cuda::run_program(gpu, level, program, arguments, console, recorder)?;
     if !finished.used_cuda {
         console.warning(
             "the program never reached the simulated GPU; a CUDA program must be linked with `-cudart shared`",

@@ -5,7 +5,8 @@ use warpsim_model::StreamId;
 
 use super::waits::Chore;
 use super::{Context, Refusal, Served, require};
-use crate::protocol::{Copying, Errand, Fill, Place, STAGING_BYTES};
+use crate::program::Rows;
+use crate::protocol::{Copying, Fill, Place, STAGING_BYTES};
 
 const INVALID_PITCH: Refusal = Refusal::Status(12);
 const INVALID_DIRECTION: Refusal = Refusal::Status(21);
@@ -176,8 +177,8 @@ impl Context<'_> {
         if to.is_private() || !self.is_pageable(&from) {
             return Ok(false);
         }
-        let mut bytes = vec![0; width as usize];
-        self.program.read(from.address, &mut bytes);
+        self.program.read(self.link, Rows::one(from.address, width as usize));
+        let bytes = self.program.staging(self.link)[..width as usize].to_vec();
         self.gpu.queue_upload(stream, to.address, bytes)?;
         Ok(true)
     }
@@ -187,9 +188,9 @@ impl Context<'_> {
         let [target, source] = transfer.regions;
         for ([to, from], width, rows) in transfer.pieces() {
             if source.is_private() {
-                self.program.errand(Errand::Read, &[from, source.pitches[0], width, rows], &[]);
+                self.program.read(self.link, Rows { address: from, pitch: source.pitches[0], width, count: rows });
             }
-            for (row, bytes) in (0..rows).zip(self.program.staging().chunks_mut(width as usize)) {
+            for (row, bytes) in (0..rows).zip(self.program.staging(self.link).chunks_mut(width as usize)) {
                 if !source.is_private() {
                     self.gpu.download(from + row * source.pitches[0], bytes)?;
                 } else if !target.is_private() {
@@ -197,7 +198,7 @@ impl Context<'_> {
                 }
             }
             if target.is_private() {
-                self.program.errand(Errand::Write, &[to, target.pitches[0], width, rows], &[]);
+                self.program.write(self.link, Rows { address: to, pitch: target.pitches[0], width, count: rows });
             }
         }
         Ok(())

@@ -40,7 +40,7 @@ impl Device {
 impl Context<'_> {
     /// The runtime sets up what the driver API leaves to the program.
     pub(super) fn check_context(&mut self, call: Call) -> Served<()> {
-        let (is_driver, rank) = (self.program.library() == DRIVER, call as u32);
+        let (is_driver, rank) = (self.library() == DRIVER, call as u32);
         self.device.is_initialised |= call == Call::Initialise || !is_driver && rank > Call::Initialise as u32;
         if rank > Call::Initialise as u32 && !self.device.is_initialised {
             return Err(NOT_INITIALISED);
@@ -71,11 +71,10 @@ impl Context<'_> {
 
     /// Only NVIDIA's own libraries ask for these. Its compilers go on without them.
     pub(super) fn export_table(&mut self, path: &str) -> Served {
-        if ["libnvrtc", "libnvJitLink", "libnvvm"].iter().any(|name| path.contains(name)) {
-            return Err(Refusal::Status(NOT_SUPPORTED));
-        }
+        let is_compiler = ["libnvrtc", "libnvJitLink", "libnvvm"].iter().any(|name| path.contains(name));
+        let pid = self.program.pid().filter(|_| !is_compiler).ok_or(Refusal::Status(NOT_SUPPORTED))?;
         // The loader names the executable as it was started, which may be relative to another folder.
-        let executable = std::fs::read_link(format!("/proc/{}/exe", self.program.pid)).unwrap_or_default();
+        let executable = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
         let is_library = path.contains(".so");
         match libraries::obstacle(if is_library { Path::new(path) } else { &executable }) {
             Some(why) => Err(unsupported(why)),
@@ -123,7 +122,7 @@ impl Context<'_> {
         if context != 0 && !self.device.contexts.contains_key(&context) {
             return Err(INVALID_CONTEXT);
         }
-        self.device.runtime_is_active |= self.program.library() != DRIVER;
+        self.device.runtime_is_active |= self.library() != DRIVER;
         let contexts = &mut self.thread().contexts;
         contexts.pop();
         contexts.extend((context != 0).then_some(context));

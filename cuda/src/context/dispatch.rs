@@ -13,7 +13,7 @@ impl Context<'_> {
         let text = || String::from_utf8_lossy(payload).into_owned();
         let done = |()| Message::default();
         match call {
-            Call::Hello => Ok(Message::new(0, &[], self.program.greet(a))),
+            Call::Hello => self.greet(a),
             Call::RegisterImage => self.register_image(payload.split_at_checked(a as usize).ok_or(INVALID_VALUE)?),
             Call::RegisterKernel => self.register_kernel(a, b, text()),
             Call::RegisterVariable => self.register_variable(a, b, text()),
@@ -28,7 +28,7 @@ impl Context<'_> {
             Call::Initialise => reply(&[]),
             Call::DeviceAttribute => reply(&[properties::attribute(self.gpu.config(), a).ok_or(INVALID_VALUE)?]),
             Call::DeviceProperties => {
-                Ok(Message::new(0, &[], properties::device_properties(self.gpu.config(), self.program.library())))
+                Ok(Message::new(0, &[], properties::device_properties(self.gpu.config(), self.library())))
             }
             Call::MemoryInfo => reply(&[self.gpu.memory().free_bytes(), self.gpu.memory().capacity()]),
             Call::CreateContext => self.create_context(a),

@@ -44,7 +44,7 @@ impl Context<'_> {
     /// Allocates memory that the program has at the same address.
     pub(super) fn share(&mut self, bytes: u64, residence: Residence) -> Served<u64> {
         let (address, file) = self.gpu.memory_mut().allocate_shared(bytes, residence)?;
-        if !self.program.errand(Errand::Map, &[address, bytes], path_of(&file).as_bytes()) {
+        if !self.program.errand(self.link, Errand::Map, &[address, bytes], path_of(&file).as_bytes()) {
             self.gpu.memory_mut().free(address, &[residence]);
             return Err(OutOfMemory { bytes }.into());
         }
@@ -65,7 +65,7 @@ impl Context<'_> {
         let Some(freed) = self.gpu.memory_mut().free(address, residences) else { return false };
         self.made.allocations.remove(&address);
         if matches!(freed.residence, Residence::Pinned | Residence::Managed) {
-            self.program.errand(Errand::Unmap, &[address, freed.bytes], &[]);
+            self.program.errand(self.link, Errand::Unmap, &[address, freed.bytes], &[]);
         }
         true
     }

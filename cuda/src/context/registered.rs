@@ -6,6 +6,7 @@
 use warpsim_device_memory::{DeviceMemory, Residence};
 
 use super::{Context, INVALID_VALUE, Refusal, Served, reply, require};
+use crate::program::Rows;
 use crate::protocol::{Errand, PRIMARY_CONTEXT, Pointer, STAGING_BYTES};
 
 const ALREADY_REGISTERED: Refusal = Refusal::Status(712);
@@ -79,10 +80,13 @@ impl Context<'_> {
 
     pub(super) fn refresh_mirrors(&mut self) -> Served<()> {
         for (&start, range) in &mut self.made.registered {
-            if let Some((mirror, before)) = &mut range.mirror {
-                self.program.read(start, before);
-                self.gpu.memory_mut().bytes_mut(*mirror, range.bytes)?.copy_from_slice(before);
+            let Some((mirror, before)) = &mut range.mirror else { continue };
+            for (address, piece) in (start..).step_by(STAGING_BYTES).zip(before.chunks_mut(STAGING_BYTES)) {
+                if self.program.errand(self.link, Errand::Read, &Rows::one(address, piece.len()).words(), &[]) {
+                    piece.copy_from_slice(&self.program.staging(self.link)[..piece.len()]);
+                }
             }
+            self.gpu.memory_mut().bytes_mut(*mirror, range.bytes)?.copy_from_slice(before);
         }
         Ok(())
     }
@@ -93,10 +97,10 @@ impl Context<'_> {
             let Some((mirror, before)) = &range.mirror else { continue };
             let pieces = self.gpu.memory().bytes(*mirror, range.bytes)?.chunks(PIECE).zip(before.chunks(PIECE));
             for (address, (new, old)) in (start..).step_by(PIECE).zip(pieces).filter(|(_, (new, old))| new != old) {
-                let staging = self.program.staging();
+                let staging = self.program.staging(self.link);
                 staging[..new.len()].copy_from_slice(new);
                 staging[new.len()..][..old.len()].copy_from_slice(old);
-                self.program.errand(Errand::Patch, &[address, new.len() as u64], &[]);
+                self.program.errand(self.link, Errand::Patch, &[address, new.len() as u64], &[]);
             }
         }
         Ok(())

@@ -71,7 +71,7 @@ impl Context<'_> {
         is_query: bool,
         then: impl FnOnce(&mut Context<'_>) -> Served + 'static,
     ) -> Served {
-        let (link, caller, has_queried) = (self.program.current, self.caller, is_query.then_some(false));
+        let (link, caller, has_queried) = (self.link, self.caller, is_query.then_some(false));
         self.waits.waiters.push(Waiter { link, caller, marker, has_queried, then: Box::new(then) });
         Err(Refusal::Later)
     }
@@ -91,7 +91,7 @@ impl Context<'_> {
     pub(super) fn queue_chore(&mut self, stream: StreamId, chore: Chore) -> Served<()> {
         if let Chore::Call(_) = chore {
             if !std::mem::replace(&mut self.waits.has_thread, true)
-                && !self.program.errand(Errand::StartThread, &[], &[])
+                && !self.program.errand(self.link, Errand::StartThread, &[], &[])
             {
                 return Err(unsupported("the program cannot start a thread for its host functions"));
             }
@@ -108,7 +108,7 @@ impl Context<'_> {
             self.gpu.release(stream);
             (waits.has_started, waits.is_overdue, waits.unfinished) = (false, false, waits.unfinished - 1);
         }
-        waits.idle_thread = Some(self.program.current);
+        waits.idle_thread = Some(self.link);
         Err(Refusal::Later)
     }
 
@@ -125,7 +125,7 @@ impl Context<'_> {
         let (waits, has_failed) = (&mut self.waits, self.sticky.is_some());
         if let Some(&(_, function)) = waits.due.front().filter(|_| !has_failed) {
             if let Some(link) = waits.idle_thread.take() {
-                (self.program.current, waits.has_started) = (link, true);
+                (self.link, waits.has_started) = (link, true);
                 self.answer(reply(&function.after(&[])));
                 return false;
             }
@@ -137,7 +137,7 @@ impl Context<'_> {
             |waiter: &Waiter| has_failed || waiter.has_queried == Some(true) || waiter.marker.reached_at().is_some();
         if let Some(index) = waits.waiters.iter().position(is_over) {
             let Waiter { link, caller, marker, then, .. } = waits.waiters.remove(index);
-            (self.program.current, self.caller) = (link, caller);
+            (self.link, self.caller) = (link, caller);
             let served = match (self.sticky, marker.reached_at()) {
                 (Some(status), _) => Err(Refusal::Status(status)),
                 (None, Some(_)) => then(self),
@@ -148,7 +148,7 @@ impl Context<'_> {
         }
         let unasked = waits.idle_thread.filter(|_| waits.runs_unasked && waits.unfinished > 0 && !has_failed);
         let Some(link) = waits.waiters.first().map(|waiter| waiter.link).or(unasked) else { return false };
-        self.program.current = link;
+        self.link = link;
         self.run_slice().unwrap_or_else(|refusal| {
             // The call that queued the work has returned, so no error can be a mild one.
             self.report(Err(match refusal {
@@ -160,14 +160,21 @@ impl Context<'_> {
     }
 
     fn run_slice(&mut self) -> Served<bool> {
-        self.refresh_mirrors()?;
+        // A capture has the mirrors among its mapped pages.
+        let keeps_mirrors = self.program.pid().is_some();
+        if keeps_mirrors {
+            self.refresh_mirrors()?;
+        }
+        self.program.before_run(self.gpu.memory());
         let markers: Vec<_> = self.waits.waiters.iter().map(|waiter| waiter.marker.clone()).collect();
         let query = self.waits.waiters.iter().position(|waiter| waiter.has_queried.is_some());
         self.gpu.run(match query {
             Some(index) => Until::ReachedOrCycles(&markers[index], QUERY_CYCLES),
             None => Until::AnyOrSteps(&markers, SLICE_STEPS),
         })?;
-        self.write_back_mirrors()?;
+        if keeps_mirrors {
+            self.write_back_mirrors()?;
+        }
         let (mut has_done_chores, mut has_decided) = (false, false);
         while let Some(stream) = self.gpu.take_held() {
             let chore = self.take_chore(stream);
@@ -182,6 +189,7 @@ impl Context<'_> {
                 None => self.gpu.release(stream),
             }
         }
+        self.program.after_run(self.gpu.memory());
         if let Some(index) = query {
             self.waits.waiters[index].has_queried = Some(!has_done_chores);
         }
@@ -206,11 +214,13 @@ impl Context<'_> {
         }
     }
 
-    /// Nothing has happened for a tick. `has_rival` is whether another process waits to be served.
-    pub(crate) fn note_silence(&mut self, has_rival: bool) {
-        let waits = &mut self.waits;
+    /// Nothing has happened for a tick. `has_rival` is whether another process waits to be served. Returns whether it
+    /// has given way.
+    pub(crate) fn note_silence(&mut self, has_rival: bool) -> bool {
+        let (waits, pid) = (&mut self.waits, self.program.pid());
         waits.silent_ticks = waits.silent_ticks.saturating_add(1);
-        waits.asleep_ticks = if waits.unfinished > 0 && self.program.is_asleep() { waits.asleep_ticks + 1 } else { 0 };
+        waits.asleep_ticks =
+            if waits.unfinished > 0 && pid.is_some_and(is_asleep) { waits.asleep_ticks + 1 } else { 0 };
         let (is_asleep, is_silent) = (waits.asleep_ticks >= ASLEEP_TICKS, waits.silent_ticks == SILENT_TICKS);
         let can_give_way =
             if waits.has_started { !waits.is_overdue && !waits.waiters.is_empty() } else { waits.unfinished > 0 };
@@ -223,8 +233,8 @@ impl Context<'_> {
                      in CUDA, so the GPU goes on; cycle counts may now depend on the host's speed",
                 );
             }
-            *(if waits.has_started { &mut waits.is_overdue } else { &mut waits.runs_unasked }) = true;
-            return;
+            self.give_way();
+            return true;
         }
         let is_mapped = |residence| matches!(residence, Residence::Pinned | Residence::Managed);
         if is_silent && self.gpu.has_kernels() && self.gpu.memory().allocations().any(|info| is_mapped(info.residence))
@@ -239,5 +249,21 @@ impl Context<'_> {
                 "a second CUDA process is kept waiting until the first ends; if the first waits for it, neither will",
             );
         }
+        false
     }
+
+    /// Lets the GPU go on although a host function is running, or although no call waits for it.
+    pub(crate) fn give_way(&mut self) {
+        let waits = &mut self.waits;
+        *(if waits.has_started { &mut waits.is_overdue } else { &mut waits.runs_unasked }) = true;
+    }
+}
+
+/// Whether each of a process's threads is blocked or sleeping.
+fn is_asleep(pid: i32) -> bool {
+    let sleeps = |task: std::fs::DirEntry| {
+        let status = std::fs::read_to_string(task.path().join("stat")).unwrap_or_default();
+        status.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('S'))
+    };
+    std::fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| tasks.flatten().all(sleeps))
 }

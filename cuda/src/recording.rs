@@ -1,0 +1,98 @@
+//! Writes a capture while a program runs.
+
+mod format;
+mod witness;
+
+use std::fs::File;
+use std::io;
+
+use warpsim_archive::{Shadow, Writer};
+use warpsim_device_memory::DeviceMemory;
+
+pub use self::format::CAPTURE;
+pub(crate) use self::format::{Event, Seen};
+pub(crate) use self::witness::Witness;
+use crate::program::Rows;
+use crate::protocol::{Call, Message};
+
+pub struct Recorder {
+    events: Events,
+    shadow: Shadow,
+    pub(crate) witness: Witness,
+}
+
+struct Events {
+    writer: Writer<File>,
+    failure: Option<io::Error>,
+    /// The simulation has failed, so the program no longer does what it would on a GPU that works.
+    is_cut_off: bool,
+}
+
+impl Events {
+    fn add(&mut self, event: &Event, attachment: &[u8]) {
+        if self.failure.is_none() && !self.is_cut_off {
+            self.failure = self.writer.write(event, attachment).err();
+        }
+    }
+}
+
+impl Recorder {
+    pub fn new(file: File) -> io::Result<Self> {
+        let events = Events { writer: Writer::new(file, CAPTURE)?, failure: None, is_cut_off: false };
+        Ok(Self { events, shadow: Shadow::default(), witness: Witness::default() })
+    }
+
+    /// Seals the capture. `status` is the program's, unless the run has stopped early.
+    pub fn finish(self, status: Option<u8>) -> io::Result<File> {
+        let Events { mut writer, failure, .. } = self.events;
+        failure.map_or(Ok(()), Err)?;
+        writer.write(&Event::End { status }, &[])?;
+        writer.finish()
+    }
+
+    pub(crate) fn failure(&self) -> Option<&io::Error> {
+        self.events.failure.as_ref()
+    }
+
+    pub(crate) fn note(&mut self, event: &Event) {
+        self.events.add(event, &[]);
+    }
+
+    pub(crate) fn call(&mut self, link: usize, request: &Message) {
+        let Some(call) = Call::ALL.get(request.code as usize) else { return };
+        let &Message { thread, is_per_thread, .. } = request;
+        let event =
+            Event::Call { link, name: format!("{call:?}"), thread, is_per_thread, words: request.words.clone() };
+        self.events.add(&event, &request.payload);
+    }
+
+    pub(crate) fn read(&mut self, rows: Rows, bytes: &[u8]) {
+        self.events.add(&Event::Read(rows), bytes);
+    }
+
+    pub(crate) fn reply(&mut self, link: usize, reply: &Message, memory: &DeviceMemory) {
+        self.events.is_cut_off |= reply.is_sticky;
+        self.events.add(&Event::Reply { link, seen: self.witness.see(link, reply, memory) }, &[]);
+    }
+
+    pub(crate) fn before_run(&mut self, memory: &DeviceMemory) {
+        self.note_pages(memory);
+        self.note(&Event::Ran);
+    }
+
+    /// Kernels that are still queued run after this.
+    pub(crate) fn end_process(&mut self, memory: &DeviceMemory) {
+        self.note_pages(memory);
+        self.note(&Event::ProcessEnd);
+        self.witness = Witness::default();
+    }
+
+    fn note_pages(&mut self, memory: &DeviceMemory) {
+        self.shadow.catch_up(memory, |_| true, |address, _, page| self.events.add(&Event::Page { address }, page));
+    }
+
+    pub(crate) fn after_run(&mut self, memory: &DeviceMemory) {
+        self.shadow.catch_up(memory, |_| true, |_, _, _| {});
+        self.witness.note_run();
+    }
+}

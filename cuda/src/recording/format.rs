@@ -1,0 +1,54 @@
+//! What a capture holds: all that came from the program, in the order in which it was served.
+
+use serde::{Deserialize, Serialize};
+use warpsim_archive::Format;
+
+use crate::program::Rows;
+
+pub const CAPTURE: Format = Format { kind: "capture", version: 1 };
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Event {
+    /// A process of the program starts to use CUDA.
+    Process {
+        name: String,
+    },
+    /// Its payload is attached. It is named, because calls are numbered anew whenever one is added.
+    Call {
+        link: usize,
+        name: String,
+        thread: u32,
+        is_per_thread: bool,
+        words: Vec<u64>,
+    },
+    /// The source of a copy is attached.
+    Read(Rows),
+    /// A page of mapped memory that the program has changed is attached.
+    Page {
+        address: u64,
+    },
+    /// The GPU has run one slice of a wait.
+    Ran,
+    /// The program seemed to be stuck on a host function, so the GPU has stopped waiting for that.
+    GaveWay,
+    Reply {
+        link: usize,
+        seen: Seen,
+    },
+    ProcessEnd,
+    /// The program's exit status, unless the run stopped early.
+    End {
+        status: Option<u8>,
+    },
+}
+
+/// What a thread has learnt from a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Seen {
+    /// `cudaError_t`.
+    pub(crate) status: u32,
+    /// Digests of the call's results, and of the data that came back in copies and in mapped memory.
+    pub(crate) answer: u64,
+    pub(crate) data: u64,
+}

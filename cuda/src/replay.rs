@@ -1,0 +1,188 @@
+//! Serves a capture's calls in place of the program's.
+//!
+//! On the GPU that it was made on, every step is the captured one. On another, a wait takes as long as it takes there,
+//! and each reply is compared with the one that the program acted on.
+
+mod tape;
+
+use std::io::{self, Write};
+
+use warpsim_archive::{ReadError, Reader};
+use warpsim_exec::VectorLevel;
+use warpsim_model::Map;
+use warpsim_sim_top::Gpu;
+
+use self::tape::Tape;
+use crate::Reporter;
+use crate::context::Context;
+use crate::protocol::{Call, Message};
+use crate::recording::{Event, Seen};
+
+const NOT_READY: u32 = 600;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReplayError {
+    #[error(transparent)]
+    Capture(#[from] ReadError),
+    #[error("cannot write what its kernels print: {0}")]
+    Output(#[from] io::Error),
+}
+
+/// Replays a file of the format [`crate::CAPTURE`]. Returns the exit status of the captured program, or `None` if
+/// the simulation has stopped early, and the reporter has heard why.
+pub fn replay(
+    gpu: &mut Gpu,
+    level: VectorLevel,
+    mut capture: Reader,
+    reporter: &mut dyn Reporter,
+) -> Result<Option<u8>, ReplayError> {
+    let status = loop {
+        match capture.read()?.0 {
+            Event::Process { name } => {
+                let context = Context::new(gpu, reporter, level, name, Tape::new(&mut capture));
+                let calls = Call::ALL.iter().map(|&call| (format!("{call:?}"), call)).collect();
+                if !(Player { context, calls, requests: Map::default() }).play()? {
+                    return Ok(None);
+                }
+            }
+            Event::End { status } => break status,
+            _ => return Err(capture.damaged("it belongs to no process").into()),
+        }
+    };
+    match status {
+        None => reporter.error(CUT_OFF),
+        Some(0) => {}
+        Some(status) => reporter.warning(&format!("the captured program exited with status {status}")),
+    }
+    Ok(status)
+}
+
+const CUT_OFF: &str = "the capture ends here, because the run that made it stopped early";
+
+/// Replays one process.
+struct Player<'a> {
+    context: Context<'a, Tape<'a>>,
+    calls: Map<String, Call>,
+    /// The calls that wait for their replies, by link.
+    requests: Map<usize, (Call, Message)>,
+}
+
+impl Player<'_> {
+    /// Returns whether the simulation can go on.
+    fn play(mut self) -> Result<bool, ReplayError> {
+        let mut is_cut_off = false;
+        while self.context.sticky.is_none() {
+            match self.context.program.next()? {
+                (Event::ProcessEnd, _) => break,
+                (Event::End { .. }, _) => {
+                    is_cut_off = true;
+                    break;
+                }
+                (event, attachment) => self.apply(event, attachment)?,
+            }
+            io::stdout().write_all(&std::mem::take(&mut self.context.program.output))?;
+            if std::mem::take(&mut self.context.program.lacks_data) {
+                self.fail("a copy runs that had not when the captured program ended, so its data is not known");
+            }
+        }
+        io::stdout().write_all(&self.context.server().finish())?;
+        if is_cut_off {
+            self.fail(CUT_OFF);
+        }
+        Ok(self.context.sticky.is_none())
+    }
+
+    fn apply(&mut self, event: Event, attachment: Vec<u8>) -> Result<(), ReadError> {
+        match event {
+            Event::Call { link, name, thread, is_per_thread, words } => {
+                let Some(&call) = self.calls.get(&name).filter(|_| !self.requests.contains_key(&link)) else {
+                    return Err(self.context.program.damaged("it is an unknown call, or one out of turn"));
+                };
+                let request = Message {
+                    code: call as u32,
+                    thread,
+                    is_per_thread,
+                    words,
+                    payload: attachment,
+                    ..Message::default()
+                };
+                self.context.server().serve(link, &request);
+                self.requests.insert(link, (call, request));
+            }
+            Event::Read(rows) => while self.context.program.is_unread(rows) && self.context.server().advance() {},
+            Event::Page { address } => {
+                match self.context.gpu.memory_mut().bytes_mut(address, attachment.len() as u64) {
+                    Ok(page) => page.copy_from_slice(&attachment),
+                    Err(_) => return Err(self.context.program.damaged("it changes memory that is not allocated")),
+                }
+            }
+            Event::Ran => drop(self.context.server().advance()),
+            Event::GaveWay => self.context.server().give_way(),
+            Event::Reply { link, seen } => self.await_reply(link, seen)?,
+            Event::Process { .. } | Event::ProcessEnd | Event::End { .. } => {
+                return Err(self.context.program.damaged("a process starts inside another"));
+            }
+        }
+        Ok(())
+    }
+
+    fn await_reply(&mut self, link: usize, captured: Seen) -> Result<(), ReadError> {
+        let (call, request) =
+            self.requests.remove(&link).ok_or_else(|| self.context.program.damaged("it is a reply to no call"))?;
+        while let Some(seen) = self.run_until_reply(link) {
+            if seen.status != NOT_READY || captured.status != 0 {
+                self.compare(call, seen, captured);
+                break;
+            }
+            // The program has relied on the work being done, so it would have asked again.
+            self.warn("a query that found its work finished does not here, so the replay waits for that work");
+            self.context.server().serve(link, &request);
+        }
+        Ok(())
+    }
+
+    /// `None` if the simulation has failed.
+    fn run_until_reply(&mut self, link: usize) -> Option<Seen> {
+        let mut has_given_way = false;
+        while self.context.sticky.is_none() {
+            if let Some(seen) = self.context.program.replies.remove(&link) {
+                return Some(seen);
+            }
+            let replies = self.context.program.replies.len();
+            if self.context.server().advance() || self.context.program.replies.len() > replies {
+                has_given_way = false;
+            } else if std::mem::replace(&mut has_given_way, true) {
+                self.fail("on this GPU, the program's host functions cannot run in the captured order");
+            } else {
+                self.context.server().give_way();
+            }
+        }
+        None
+    }
+
+    fn compare(&mut self, call: Call, seen: Seen, captured: Seen) {
+        if seen.status != 0 && captured.status == 0 {
+            let status = seen.status;
+            return self.fail(&format!(
+                "the call {call:?} fails here with CUDA's error {status}, and the captured program went on from its \
+                 success"
+            ));
+        }
+        // Its reply names a file of this process.
+        let is_comparable = call != Call::Hello;
+        if seen.status != captured.status || is_comparable && seen.answer != captured.answer {
+            self.warn(&format!("the reply to {call:?} differs from the captured one"));
+        } else if seen.data != captured.data {
+            self.warn("data that the program gets back differs from what was captured");
+        }
+    }
+
+    fn warn(&mut self, what: &str) {
+        self.context.reporter.warning(&format!("{what}; the program itself might act differently"));
+    }
+
+    fn fail(&mut self, why: &str) {
+        self.context.server().fail(why);
+    }
+}

@@ -1,0 +1,60 @@
+//! The file that `--capture` writes, and running one.
+
+use std::fs::File;
+use std::io::{self, Seek};
+use std::path::Path;
+
+use anyhow::Context;
+use warpsim_archive::{Format, ReadError, Reader};
+use warpsim_cuda::{CAPTURE, Recorder};
+use warpsim_exec::VectorLevel;
+use warpsim_sim_top::Gpu;
+
+use crate::console::Console;
+use crate::output_file::OutputFile;
+
+pub(crate) struct CaptureFile<'a> {
+    path: &'a Path,
+    file: OutputFile,
+    pub(crate) recorder: Recorder,
+}
+
+fn unwritable(path: &Path) -> String {
+    format!("cannot write the capture to {}", path.display())
+}
+
+impl<'a> CaptureFile<'a> {
+    /// Until it is whole, it is in a file with no name, so that nothing is left however the run ends.
+    pub(crate) fn prepare(path: &'a Path) -> anyhow::Result<Self> {
+        let prepared = OutputFile::prepare(path).and_then(|file| {
+            let spool = match &file {
+                OutputFile::Replaced(path) => tempfile::tempfile_in(Path::new(".").join(path).with_file_name("")),
+                OutputFile::Appended(_) => tempfile::tempfile(),
+            };
+            Ok(Self { path, file, recorder: Recorder::new(spool?)? })
+        });
+        prepared.with_context(|| unwritable(path))
+    }
+
+    pub(crate) fn finish(self, status: Option<u8>) -> anyhow::Result<()> {
+        let written = self.recorder.finish(status).and_then(|mut spool| {
+            spool.rewind()?;
+            self.file.write(|out| io::copy(&mut spool, out).map(drop))
+        });
+        written.with_context(|| unwritable(self.path))
+    }
+}
+
+pub(crate) fn is_capture(path: &Path) -> bool {
+    path.is_file() && File::open(path).is_ok_and(|file| CAPTURE.recognises(file))
+}
+
+/// Opens a capture or a checkpoint.
+pub(crate) fn open(path: &Path, format: Format) -> anyhow::Result<Reader> {
+    let reader = File::open(path).map_err(ReadError::from).and_then(|file| Reader::open(file, format));
+    reader.with_context(|| path.display().to_string())
+}
+
+pub(crate) fn run(path: &Path, gpu: &mut Gpu, level: VectorLevel, console: &mut Console) -> anyhow::Result<Option<u8>> {
+    warpsim_cuda::replay(gpu, level, open(path, CAPTURE)?, console).with_context(|| path.display().to_string())
+}
