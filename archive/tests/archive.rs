@@ -69,11 +69,11 @@ proptest! {
     }
 
     #[test]
-    fn any_changed_bit_or_lost_end_is_refused(entries in entries(), at: prop::sample::Index, bit in 0..8) {
+    fn any_changed_bit_or_lost_end_is_refused(entries in entries(), at: prop::sample::Index, bit in 0..8u8) {
         let mut file = written(FORMAT, &entries);
         let at = at.index(file.len());
         prop_assert!(open(file[..at].to_vec()).is_err());
-        file[at] ^= 1 << bit;
+        file[at] ^= 1u8 << bit;
         prop_assert!(open(file).is_err());
     }
 

@@ -162,12 +162,13 @@ impl Player<'_> {
     }
 
     fn compare(&mut self, call: Call, seen: Seen, captured: Seen) {
-        if seen.status != 0 && captured.status == 0 {
-            let status = seen.status;
-            return self.fail(&format!(
-                "the call {call:?} fails here with CUDA's error {status}, and the captured program went on from its \
-                 success"
-            ));
+        let why = match (seen.status, captured.status) {
+            (0, 0 | NOT_READY) | (1.., 1..) => None,
+            (status, 0) => Some(format!("fails here with CUDA's error {status}, but succeeded when it was captured")),
+            (_, status) => Some(format!("succeeds here, but failed with CUDA's error {status} when it was captured")),
+        };
+        if let Some(why) = why {
+            return self.fail(&format!("the call {call:?} {why}, so the program's later calls would not be these"));
         }
         // Its reply names a file of this process.
         let is_comparable = call != Call::Hello;

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod captures;
 mod catalogue;
 mod counters;
 mod determinism;

@@ -19,7 +19,7 @@ fn compile(folder: &Path, name: &str, source: &str, flags: &str) -> PathBuf {
     folder.join(name)
 }
 
-fn launcher(folder: &Path) -> [PathBuf; 2] {
+pub fn launcher(folder: &Path) -> [PathBuf; 2] {
     let program = compile(folder, "program", include_str!("../../programs/without_toolkit.c"), "-pie");
     [program, in_package("kernels/compute.ptx")]
 }

@@ -4,6 +4,7 @@
 mod common;
 
 mod api;
+mod captures;
 mod faults;
 mod nvcc;
 mod process;
