@@ -7,7 +7,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, Walker};
 use warpsim_model::{NO_JOIN, Pc};
 
-use crate::{Instruction, Operand, Program};
+use crate::{Instruction, Program};
 
 pub(crate) struct Block {
     pub(crate) code: Range<usize>,
@@ -16,15 +16,6 @@ pub(crate) struct Block {
 
 pub(crate) struct FlowGraph {
     pub(crate) blocks: Vec<Block>,
-}
-
-fn targets(instruction: &Instruction) -> impl Iterator<Item = usize> {
-    let labels = instruction.operands.iter().flat_map(|operand| match operand {
-        Operand::Label(pc) => std::slice::from_ref(pc),
-        Operand::Targets(pcs) => pcs,
-        _ => &[],
-    });
-    labels.map(|&pc| pc as usize)
 }
 
 fn leaves_function(instruction: &Instruction) -> bool {
@@ -47,8 +38,8 @@ impl FlowGraph {
         let mut starts = vec![start as usize, end as usize];
         for pc in start as usize..end as usize {
             let instruction = &program.instructions[pc];
-            starts.extend(targets(instruction));
-            if targets(instruction).next().is_some() || !falls_through(instruction) {
+            starts.extend(instruction.targets().map(|pc| pc as usize));
+            if instruction.targets().next().is_some() || !falls_through(instruction) {
                 starts.push(pc + 1);
             }
         }
@@ -56,7 +47,7 @@ impl FlowGraph {
         starts.dedup();
         let block = |bounds: &[usize]| {
             let last = &program.instructions[bounds[1] - 1];
-            let next = targets(last).chain(falls_through(last).then_some(bounds[1]));
+            let next = last.targets().map(|pc| pc as usize).chain(falls_through(last).then_some(bounds[1]));
             let successors = next.map(|pc| starts.partition_point(|&start| start < pc)).collect();
             Block { code: bounds[0]..bounds[1], successors }
         };
@@ -75,9 +66,9 @@ impl FlowGraph {
 
         let root = NodeIndex::new(self.blocks.len());
         let whole = simple_fast(&self.reversed(&leaving, |_, _| true), root);
-        let is_early_return = |from: usize, to: usize| {
-            only_leaves(to) && self.blocks[from].successors.iter().any(|&other| !only_leaves(other))
-        };
+        let goes_on: Vec<_> =
+            self.blocks.iter().map(|block| block.successors.iter().any(|&next| !only_leaves(next))).collect();
+        let is_early_return = |from: usize, to: usize| only_leaves(to) && goes_on[from];
         let without_early_returns = simple_fast(&self.reversed(&leaving, |from, to| !is_early_return(from, to)), root);
         let to_barriers = self.reversed(&converging, |_, _| true);
         let mut precedes_barrier = vec![false; self.blocks.len() + 1];

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use warpsim_model::Map;
 
-use crate::parser::parse_module;
+use crate::parser::{Totals, parse_module};
 use crate::syntax::{Function, Linkage, Module, Variable};
 use crate::{Error, Program, Source, Space, link};
 
@@ -43,7 +43,9 @@ pub struct Image {
 
 impl Image {
     pub fn parse(sources: Vec<Arc<Source>>) -> Result<Self, Error> {
-        let modules: Vec<Module> = sources.iter().map(parse_module).collect::<Result<_, _>>()?;
+        let mut totals = Totals::default();
+        let modules = sources.iter().map(|source| parse_module(source, &mut totals));
+        let modules: Vec<Module> = modules.collect::<Result<_, _>>()?;
         // A name, its item, and whether that is a definition and whether other modules share the name.
         let items = |index: usize| {
             let module = &modules[index];

@@ -4,7 +4,7 @@ use logos::Logos;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\x0c\u{feff}]+")]
-#[logos(skip(r"//[^\n]*", allow_greedy = true))]
+#[logos(skip(r"//[^\r\n]*", allow_greedy = true))]
 #[logos(skip r"/\*[^*]*\*+([^*/][^*]*\*+)*/")]
 pub(crate) enum Token {
     #[regex(r"[A-Za-z_$][A-Za-z0-9_$]*|%[A-Za-z_$][A-Za-z0-9_$]*")]

@@ -14,18 +14,22 @@
 
 mod flow;
 mod image;
+mod instruction;
 mod lexer;
+mod limits;
 mod link;
 mod parser;
 mod program;
 mod resolve;
 mod schedule;
+mod shared;
 mod source;
 mod storage;
 mod syntax;
 mod types;
 
 pub use image::{Image, VariableInfo};
-pub use program::*;
+pub use instruction::{Instruction, Literal, Operand, Symbol};
+pub use program::{Function, Program, Register};
 pub use source::{Error, Source, Span};
 pub use types::{Space, Type};

@@ -8,52 +8,17 @@ use warpsim_model::Map;
 
 use crate::flow::FlowGraph;
 use crate::image::{Item, ItemId};
+use crate::limits::MAX_KERNEL_TOKENS;
 use crate::parser::parse_body;
 use crate::resolve::resolve;
-use crate::syntax::{self, Linkage, Statement};
-use crate::{Error, Image, Program, Space, schedule, storage};
-
-/// Far more than any GPU has. It keeps offsets within 32 bits.
-const MAX_SHARED_BYTES: u64 = 1 << 24;
+use crate::shared::lay_out_shared;
+use crate::syntax::{self, Statement};
+use crate::{Error, Image, Program, schedule, storage};
 
 /// A function of the program, before its names are resolved.
 pub(crate) struct Parsed<'a> {
     pub(crate) id: ItemId,
     pub(crate) statements: Vec<Statement<'a>>,
-}
-
-/// Where each shared variable is, keyed by its module and the start of its declaration.
-#[derive(Default)]
-pub(crate) struct SharedLayout {
-    offsets: Map<(usize, u32), u64>,
-    static_bytes: u64,
-    dynamic_alignment: u64,
-}
-
-impl SharedLayout {
-    fn add(&mut self, image: &Image, module: usize, variable: &syntax::Variable) -> Result<(), Error> {
-        if variable.linkage == Linkage::Extern {
-            self.dynamic_alignment = self.dynamic_alignment.max(variable.alignment);
-        } else if !self.offsets.contains_key(&(module, variable.span.start)) {
-            let offset = self.static_bytes.next_multiple_of(variable.alignment);
-            self.offsets.insert((module, variable.span.start), offset);
-            self.static_bytes = offset + variable.bytes;
-        }
-        if self.static_bytes > MAX_SHARED_BYTES {
-            let message = format!("the kernel has more than {MAX_SHARED_BYTES} bytes of shared memory");
-            return Err(image.modules[module].source.error(variable.span, message));
-        }
-        Ok(())
-    }
-
-    fn dynamic_offset(&self) -> u64 {
-        // Programs rely on dynamic shared memory being aligned for vectors, whatever type they declare it with.
-        self.static_bytes.next_multiple_of(self.dynamic_alignment.max(16))
-    }
-
-    pub(crate) fn offset(&self, module: usize, variable: &syntax::Variable) -> u64 {
-        self.offsets.get(&(module, variable.span.start)).copied().unwrap_or_else(|| self.dynamic_offset())
-    }
 }
 
 pub(crate) fn link(image: &Image, kernel: ItemId, addresses: &[u64], hoists_loads: bool) -> Result<Program, Error> {
@@ -64,7 +29,8 @@ pub(crate) fn link(image: &Image, kernel: ItemId, addresses: &[u64], hoists_load
         return Err(source.error(span, message));
     }
     let constants = image.variables().zip(addresses).filter(|(variable, _)| variable.is_constant);
-    let (functions, calls) = reachable(image, kernel)?;
+    let mut tokens = 0;
+    let (functions, calls) = reachable(image, kernel, &mut tokens)?;
     let shared = lay_out_shared(image, &functions)?;
     let mut program = Program {
         functions: Vec::new(),
@@ -83,7 +49,7 @@ pub(crate) fn link(image: &Image, kernel: ItemId, addresses: &[u64], hoists_load
     };
     for (index, parsed) in functions.iter().enumerate() {
         let first_register = program.registers.len();
-        resolve(image, parsed, &shared, addresses, &mut program)?;
+        resolve(image, parsed, &shared, addresses, &mut tokens, &mut program)?;
         let graph = FlowGraph::new(&program, index);
         if hoists_loads {
             let starts = graph.blocks.iter().map(|block| block.code.start);
@@ -91,11 +57,11 @@ pub(crate) fn link(image: &Image, kernel: ItemId, addresses: &[u64], hoists_load
             schedule::hoist_loads(&mut program, &leaders);
         }
         graph.set_joins(&mut program);
-        storage::assign(&mut program, index, first_register, &graph);
+        storage::assign(&mut program, index, first_register, &graph)?;
     }
     // Unlike petgraph's other way of finding components, this one does not recurse along a long chain of calls.
     for component in kosaraju_scc(&calls) {
-        for &node in &component {
+        for &node in component.iter().filter(|node| node.index() < functions.len()) {
             program.functions[node.index()].is_recursive = component.len() > 1 || calls.contains_edge(node, node);
         }
     }
@@ -103,12 +69,24 @@ pub(crate) fn link(image: &Image, kernel: ItemId, addresses: &[u64], hoists_load
     Ok(program)
 }
 
-fn parse(image: &Image, id: ItemId) -> Result<Parsed<'_>, Error> {
-    let statements = parse_body(&image.modules[id.0].source, image.function(id).body.unwrap_or_default())?;
-    Ok(Parsed { id, statements })
+/// Adds to the tokens of a kernel so far. Past the limit, it blames `function`.
+pub(crate) fn count_tokens(image: &Image, function: ItemId, more: usize, tokens: &mut usize) -> Result<(), Error> {
+    *tokens += more;
+    if *tokens > MAX_KERNEL_TOKENS {
+        let message =
+            format_args!("a kernel and the functions that it calls may have at most {MAX_KERNEL_TOKENS} tokens");
+        return Err(image.modules[function.0].source.error(image.function(function).span, message));
+    }
+    Ok(())
 }
 
-fn instructions<'a>(parsed: &'a Parsed<'_>) -> impl Iterator<Item = &'a syntax::Instruction<'a>> {
+fn parse<'a>(image: &'a Image, id: ItemId, tokens: &mut usize) -> Result<Parsed<'a>, Error> {
+    let body = image.function(id).body.unwrap_or_default();
+    count_tokens(image, id, body.tokens, tokens)?;
+    Ok(Parsed { id, statements: parse_body(&image.modules[id.0].source, body.span)? })
+}
+
+pub(crate) fn instructions<'a>(parsed: &'a Parsed<'_>) -> impl Iterator<Item = &'a syntax::Instruction<'a>> {
     parsed.statements.iter().filter_map(|statement| match statement {
         Statement::Instruction(instruction) => Some(instruction),
         _ => None,
@@ -116,7 +94,7 @@ fn instructions<'a>(parsed: &'a Parsed<'_>) -> impl Iterator<Item = &'a syntax::
 }
 
 /// What an instruction's operands mean at module level. A name that a local one hides only makes this too generous.
-fn items(image: &Image, module: usize, instruction: &syntax::Instruction<'_>) -> Vec<Item> {
+pub(crate) fn items(image: &Image, module: usize, instruction: &syntax::Instruction<'_>) -> Vec<Item> {
     let operands = instruction.operands.iter().flat_map(|operand| match operand {
         syntax::Operand::Address(parts) | syntax::Operand::Vector(parts) => parts.as_slice(),
         other => std::slice::from_ref(other),
@@ -136,31 +114,44 @@ fn function_of(item: Item) -> Option<ItemId> {
     if let Item::Function(id) = item { Some(id) } else { None }
 }
 
-/// The kernel and its callees, and who calls whom. An indirect call may reach any function whose address is taken.
-fn reachable(image: &Image, kernel: ItemId) -> Result<(Vec<Parsed<'_>>, DiGraph<(), ()>), Error> {
-    let mut functions = vec![parse(image, kernel)?];
+/// The kernel and its callees, and who calls whom. An indirect call may reach any function whose address is taken, by
+/// way of the graph's last node.
+fn reachable<'a>(
+    image: &'a Image,
+    kernel: ItemId,
+    tokens: &mut usize,
+) -> Result<(Vec<Parsed<'a>>, DiGraph<(), ()>), Error> {
+    let mut functions = vec![parse(image, kernel, tokens)?];
     let mut calls = DiGraph::new();
     let mut nodes = Map::from_iter([(kernel, calls.add_node(()))]);
-    let mut pointed_to = None;
+    let (mut pointed_to, mut indirect_callers) = (BTreeSet::new(), Vec::new());
+    let can_be_called = |&id: &ItemId| image.function(id).body.is_some() && !image.function(id).is_kernel;
     let mut next = 0;
     while let Some(caller) = functions.get(next) {
-        let mut callees = BTreeSet::new();
-        for call in instructions(caller).filter(|instruction| is_call(instruction)) {
-            match items(image, caller.id.0, call).into_iter().find_map(function_of) {
-                Some(callee) => drop(callees.insert(callee)),
-                None => callees.extend(&*pointed_to.get_or_insert_with(|| address_taken(image))),
-            }
-        }
+        let sites = instructions(caller).filter(|instruction| is_call(instruction));
+        let named: BTreeSet<_> =
+            sites.map(|call| items(image, caller.id.0, call).into_iter().find_map(function_of)).collect();
+        let mut callees: BTreeSet<_> = named.iter().flatten().copied().collect();
         let caller = nodes[&caller.id];
-        for id in callees.into_iter().filter(|&id| image.function(id).body.is_some() && !image.function(id).is_kernel) {
+        if named.contains(&None) {
+            if indirect_callers.is_empty() {
+                pointed_to = address_taken(image);
+                callees.extend(&pointed_to);
+            }
+            indirect_callers.push(caller);
+        }
+        for id in callees.into_iter().filter(can_be_called) {
             let callee = *nodes.entry(id).or_insert_with(|| calls.add_node(()));
             if callee.index() == functions.len() {
-                functions.push(parse(image, id)?);
+                functions.push(parse(image, id, tokens)?);
             }
             calls.add_edge(caller, callee, ());
         }
         next += 1;
     }
+    let pointer = calls.add_node(());
+    calls.extend_with_edges(indirect_callers.into_iter().map(|caller| (caller, pointer)));
+    calls.extend_with_edges(pointed_to.into_iter().filter(can_be_called).map(|id| (pointer, nodes[&id])));
     Ok((functions, calls))
 }
 
@@ -171,30 +162,9 @@ fn address_taken(image: &Image) -> BTreeSet<ItemId> {
         named.extend(values.filter_map(|value| image.find(index, &value.name)));
     }
     // A function that does not parse can never run, and so hands out no pointers.
-    for parsed in image.defined_functions().filter_map(|id| parse(image, id).ok()) {
+    for parsed in image.defined_functions().filter_map(|id| parse(image, id, &mut 0).ok()) {
         let moves = instructions(&parsed).filter(|instruction| !is_call(instruction));
         named.extend(moves.flat_map(|instruction| items(image, parsed.id.0, instruction)));
     }
     named.into_iter().filter_map(function_of).collect()
-}
-
-fn lay_out_shared(image: &Image, functions: &[Parsed<'_>]) -> Result<SharedLayout, Error> {
-    let mut layout = SharedLayout::default();
-    for parsed in functions {
-        for statement in &parsed.statements {
-            if let Statement::Declare(variable) = statement
-                && variable.space == Space::Shared
-            {
-                layout.add(image, parsed.id.0, variable)?;
-            }
-        }
-        for item in instructions(parsed).flat_map(|instruction| items(image, parsed.id.0, instruction)) {
-            if let Item::Variable(id) = item
-                && image.variable(id).space == Space::Shared
-            {
-                layout.add(image, id.0, image.variable(id))?;
-            }
-        }
-    }
-    Ok(layout)
 }

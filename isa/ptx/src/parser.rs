@@ -13,13 +13,18 @@ pub(crate) use body::parse_body;
 pub(crate) use module::parse_module;
 
 use crate::lexer::Token;
-use crate::syntax::Name;
+use crate::limits::{MAX_DECLARATIONS, MAX_NESTING};
+use crate::syntax::{Body, Name};
 use crate::{Error, Source, Span};
 
-/// How deep scopes, brackets and expressions may nest.
-const MAX_NESTING: usize = 100;
-
 type Result<T> = std::result::Result<T, Error>;
+
+/// What the modules of an image have declared so far.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Totals {
+    declarations: usize,
+    initializer_bytes: usize,
+}
 
 struct Parser<'a> {
     source: &'a Source,
@@ -31,14 +36,16 @@ struct Parser<'a> {
     /// Where the token before it ended.
     previous_end: u32,
     depth: usize,
+    totals: Totals,
 }
 
 impl<'a> Parser<'a> {
-    fn new(source: &'a Source, start: u32) -> Self {
+    fn new(source: &'a Source, start: u32, totals: Totals) -> Self {
         let mut lexer = Token::lexer(source.text());
         lexer.bump(start as usize);
         let span = Span { start, end: start };
-        let mut parser = Self { source, lexer, token: Token::End, text: "", span, previous_end: start, depth: 0 };
+        let mut parser =
+            Self { source, lexer, token: Token::End, text: "", span, previous_end: start, depth: 0, totals };
         parser.advance();
         parser
     }
@@ -108,9 +115,21 @@ impl<'a> Parser<'a> {
         self.source.error(self.span, message)
     }
 
+    fn count_declaration(&mut self) -> Result<()> {
+        self.totals.declarations += 1;
+        if self.totals.declarations > MAX_DECLARATIONS {
+            return Err(self.error(format_args!("there are more than {MAX_DECLARATIONS} declarations")));
+        }
+        Ok(())
+    }
+
+    fn too_deep(&self) -> Error {
+        self.error(format_args!("this is nested more than {MAX_NESTING} deep"))
+    }
+
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == MAX_NESTING {
-            return Err(self.error(format_args!("this is nested more than {MAX_NESTING} deep")));
+            return Err(self.too_deep());
         }
         self.depth += 1;
         let result = parse(self);
@@ -141,11 +160,12 @@ impl<'a> Parser<'a> {
     }
 
     /// Passes a `{`, its `}` and all between them.
-    fn skip_braces(&mut self) -> Result<Span> {
+    fn skip_braces(&mut self) -> Result<Body> {
         let open = self.span;
         self.expect("{")?;
-        let mut depth = 1usize;
+        let (mut depth, mut tokens) = (1usize, 0);
         while depth > 0 {
+            tokens += 1;
             match self.advance().text {
                 "{" => depth += 1,
                 "}" => depth -= 1,
@@ -153,6 +173,6 @@ impl<'a> Parser<'a> {
                 _ => {}
             }
         }
-        Ok(self.span_from(open))
+        Ok(Body { span: self.span_from(open), tokens })
     }
 }

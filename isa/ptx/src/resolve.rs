@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use warpsim_model::{Map, NO_JOIN, Pc, RegisterName, WARP_SIZE};
 
-use crate::image::Item;
-use crate::link::{Parsed, SharedLayout};
+use crate::image::{Item, ItemId};
+use crate::limits::{MAX_FRAME_BYTES, MAX_PARAMETER_BYTES};
+use crate::link::{Parsed, count_tokens};
+use crate::shared::SharedLayout;
 use crate::syntax::{self, Name, Statement, Variable};
 use crate::{Error, Function, Image, Instruction, Literal, Operand, Program, Register, Source, Space, Span, Symbol};
 
-/// CUDA's limit on a thread's local memory.
-const MAX_FRAME_BYTES: u64 = 512 << 10;
-/// CUDA's limit on a kernel's parameters.
-const MAX_PARAMETER_BYTES: u64 = 32764;
+/// The digits of the largest number that a register can have.
+const MAX_DIGITS: usize = 20;
 
 #[derive(Clone, Copy)]
 enum Binding<'a> {
@@ -35,10 +35,13 @@ struct Scope<'a> {
 
 struct Resolver<'a> {
     image: &'a Image,
+    function: ItemId,
     module: usize,
     source: &'a Arc<Source>,
     shared: &'a SharedLayout,
     addresses: &'a [u64],
+    /// The kernel's so far. An operand that stands for many counts as them all.
+    tokens: &'a mut usize,
     program: &'a mut Program,
     scopes: Vec<Scope<'a>>,
     /// Registers are numbered at their first use, by the start of their declaration and their number and element in it.
@@ -56,6 +59,7 @@ pub(crate) fn resolve(
     parsed: &Parsed<'_>,
     shared: &SharedLayout,
     addresses: &[u64],
+    tokens: &mut usize,
     program: &mut Program,
 ) -> Result<(), Error> {
     let (module, definition) = (parsed.id.0, image.function(parsed.id));
@@ -63,10 +67,12 @@ pub(crate) fn resolve(
     let start = program.instructions.len() as Pc;
     let mut resolver = Resolver {
         image,
+        function: parsed.id,
         module,
         source,
         shared,
         addresses,
+        tokens,
         program,
         scopes: vec![Scope::default()],
         used: Map::default(),
@@ -91,8 +97,8 @@ pub(crate) fn resolve(
     let register_parameters = register_parameters.collect();
     resolver.body(&parsed.statements)?;
     // Running off the end returns, so a last label always has an instruction.
-    let end = definition.body.unwrap_or_default().end;
-    resolver.push("ret".to_owned(), None, Vec::new(), Span { start: end - 1, end }, None);
+    let end = definition.body.unwrap_or_default().span.end;
+    resolver.push("ret".to_owned(), None, Vec::new(), Span { start: end - 1, end }, None)?;
     let (frame_bytes, local_bytes) = (resolver.frame_bytes.next_multiple_of(16) as u32, resolver.local_bytes as u32);
     program.functions.push(Function {
         name: definition.name.clone(),
@@ -153,7 +159,7 @@ impl<'a> Resolver<'a> {
                 Statement::CloseScope => self.frame_top = self.scopes.pop().unwrap_or_default().frame_base,
                 Statement::Declare(variable) => self.declare(variable)?,
                 Statement::SourceLine { file, line } => {
-                    source_line = files.get(file).map(|path| (Arc::from(path.as_str()), *line));
+                    source_line = files.get(file).map(|path| (path.clone(), *line));
                 }
                 Statement::Instruction(syntax::Instruction { span, guard, opcode, operands }) => {
                     let guard = guard.as_ref().map(|guard| self.operand(guard, *span)).transpose()?;
@@ -166,7 +172,7 @@ impl<'a> Resolver<'a> {
                             }
                         }
                     }
-                    self.push(opcode.clone(), guard, operands, *span, source_line.clone());
+                    self.push(opcode.clone(), guard, operands, *span, source_line.clone())?;
                 }
                 Statement::Label(_) | Statement::BranchTargets(..) | Statement::CallHint(_) => {}
             }
@@ -181,16 +187,18 @@ impl<'a> Resolver<'a> {
         mut operands: Vec<Operand>,
         span: Span,
         source_line: Option<(Arc<str>, u64)>,
-    ) {
+    ) -> Result<(), Error> {
         if matches!(opcode.as_str(), "ret" | "ret.uni") && !self.result_registers.is_empty() {
+            count_tokens(self.image, self.function, self.result_registers.len(), self.tokens)?;
             operands.push(Operand::List(self.result_registers.clone()));
         }
         let function = self.program.functions.len();
         let instruction = Instruction { opcode, guard, operands, join: NO_JOIN, function, span, source_line };
-        for register in instruction.read().into_iter().chain(instruction.guard_register()) {
+        for register in instruction.read_with_guard() {
             self.program.registers[register as usize].is_read = true;
         }
         self.program.instructions.push(instruction);
+        Ok(())
     }
 
     fn innermost(&mut self) -> &mut Scope<'a> {
@@ -220,14 +228,10 @@ impl<'a> Resolver<'a> {
                 }
             }
             Space::Register => self.bind(&variable.name, variable.span, Binding::Registers(variable))?,
-            Space::Local | Space::Parameter => _ = self.declare_in_frame(variable)?,
             Space::Shared => {
                 _ = self.bind_symbol(variable, Space::Shared, self.shared.offset(self.module, variable))?
             }
-            Space::Global | Space::Constant => {
-                let message = "`.global` and `.const` variables are only supported outside functions";
-                return Err(self.source.error(variable.span, message));
-            }
+            _ => _ = self.declare_in_frame(variable)?,
         }
         Ok(())
     }
@@ -314,7 +318,7 @@ impl<'a> Resolver<'a> {
 
     /// What a name means in the function, and its number if it is one of a run of registers.
     fn look_up(&self, name: &str) -> Option<(Binding<'a>, u64)> {
-        let digits = name.len() - name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
+        let digits = name.bytes().rev().take(MAX_DIGITS).take_while(u8::is_ascii_digit).count();
         self.scopes.iter().rev().find_map(|scope| {
             scope.names.get(name).map(|&binding| (binding, 0)).or_else(|| {
                 (name.len() - digits..name.len()).find_map(|cut| {
@@ -346,6 +350,7 @@ impl<'a> Resolver<'a> {
             Some((Binding::Label(pc), _)) => Operand::Label(pc),
             Some((Binding::CallHint, _)) => Operand::CallHint,
             Some((Binding::Targets(labels), _)) => {
+                count_tokens(self.image, self.function, labels.len(), self.tokens)?;
                 let target = |label: &Name<'a>| match self.look_up(label.text) {
                     Some((Binding::Label(pc), _)) => Ok(pc),
                     _ => Err(self.source.error(label.span, format_args!("`{}` is not a label", label.text))),

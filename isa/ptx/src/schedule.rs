@@ -29,9 +29,9 @@ enum Kind {
 
 impl Kind {
     fn of(instruction: &Instruction) -> Self {
-        let has = |modifiers: &[&str]| instruction.opcode.split('.').any(|part| modifiers.contains(&part));
+        let has = |modifiers: &[&str]| modifiers.iter().any(|modifier| instruction.has(modifier));
         let is_timer = |operand: &Operand| matches!(operand, Operand::Special(name) if !name.contains("id"));
-        let space = instruction.opcode.split('.').find_map(Space::parse);
+        let space = instruction.modifiers().find_map(Space::parse);
         match (instruction.name(), space) {
             _ if has(&["cc", "volatile", "cv", "relaxed", "acquire", "release", "mmio"]) => Self::Fixed,
             _ if instruction.operands.iter().any(is_timer) => Self::Fixed,
@@ -94,7 +94,7 @@ pub(crate) fn hoist_loads(program: &mut Program, leaders: &[usize]) {
         let item = |instruction: Instruction| Item {
             kind: Kind::of(&instruction),
             written: instruction.written(),
-            read: instruction.read().into_iter().chain(instruction.guard_register()).collect(),
+            read: instruction.read_with_guard(),
             instruction,
         };
         schedule(rest.by_ref().take(bounds[1] - bounds[0]).map(item).collect(), program);

@@ -3,16 +3,24 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use fixedbitset::FixedBitSet;
-
 use crate::flow::FlowGraph;
-use crate::{Instruction, Program};
+use crate::limits::MAX_LIVE_EDGES;
+use crate::{Error, Program};
 
 /// Gives a slot to each register from `first_register` on, all of which belong to `function`.
-pub(crate) fn assign(program: &mut Program, function: usize, first_register: usize, graph: &FlowGraph) {
-    let mut lifetimes = lifetimes(program, first_register, graph);
-    // A call writes these, whether or not the function reads them.
+pub(crate) fn assign(
+    program: &mut Program,
+    function: usize,
+    first_register: usize,
+    graph: &FlowGraph,
+) -> Result<(), Error> {
     let entry = program.functions[function].code.start as usize;
+    let mut lifetimes = lifetimes(program, first_register, graph).ok_or_else(|| {
+        let message =
+            format_args!("a function's registers may be live on at most {MAX_LIVE_EDGES} edges between blocks");
+        program.error(&program.instructions[entry], message)
+    })?;
+    // A call writes these, whether or not the function reads them.
     for &(_, name) in &program.functions[function].register_parameters {
         let (start, end) = &mut lifetimes[name as usize - first_register];
         (*start, *end) = (entry, entry.max(*end));
@@ -41,60 +49,83 @@ pub(crate) fn assign(program: &mut Program, function: usize, first_register: usi
     }
     program.functions[function].rows = first_row..program.rows;
     program.functions[function].predicates = first_predicate..program.predicates;
+    Ok(())
 }
 
-/// For each register, the first and last instruction between which it may hold a value.
-fn lifetimes(program: &Program, first_register: usize, graph: &FlowGraph) -> Vec<(usize, usize)> {
-    let count = program.registers.len() - first_register;
-    let local = |name: u32| name as usize - first_register;
-    let read =
-        |instruction: &Instruction| instruction.read().into_iter().chain(instruction.guard_register()).map(local);
+/// Where one register is used.
+#[derive(Clone)]
+struct Uses {
+    lifetime: (usize, usize),
+    /// The blocks that read it before they overwrite it, and those that overwrite it.
+    exposed: Vec<usize>,
+    killed: Vec<usize>,
+}
 
-    let mut lifetimes = vec![(usize::MAX, 0); count];
-    let mut extend = |register: usize, pc: usize| {
-        let (start, end) = &mut lifetimes[register];
-        (*start, *end) = (pc.min(*start), pc.max(*end));
-    };
-    let mut live_in = vec![FixedBitSet::with_capacity(count); graph.blocks.len()];
-    let mut killed = live_in.clone();
-    for ((block, live), killed) in graph.blocks.iter().zip(&mut live_in).zip(&mut killed) {
-        for pc in block.code.clone().rev() {
+impl Uses {
+    fn extend(&mut self, pc: usize) {
+        self.lifetime = (pc.min(self.lifetime.0), pc.max(self.lifetime.1));
+    }
+}
+
+fn uses(program: &Program, first_register: usize, graph: &FlowGraph) -> Vec<Uses> {
+    let unused = Uses { lifetime: (usize::MAX, 0), exposed: Vec::new(), killed: Vec::new() };
+    let mut all = vec![unused; program.registers.len() - first_register];
+    for (index, block) in graph.blocks.iter().enumerate() {
+        for pc in block.code.clone() {
             let instruction = &program.instructions[pc];
-            for register in instruction.written().into_iter().map(local) {
-                extend(register, pc);
+            for name in instruction.read_with_guard() {
+                let uses = &mut all[name as usize - first_register];
+                uses.extend(pc);
+                if uses.killed.last() != Some(&index) {
+                    uses.exposed.push(index);
+                }
+            }
+            for name in instruction.written() {
+                let uses = &mut all[name as usize - first_register];
+                uses.extend(pc);
                 // A guarded write leaves the old value in some lanes.
                 if instruction.guard.is_none() {
-                    killed.insert(register);
-                    live.remove(register);
+                    uses.killed.push(index);
                 }
                 // An atomic's result arrives at any later time, even if nothing reads it.
                 if instruction.name() == "atom" {
-                    extend(register, 0);
-                    extend(register, usize::MAX);
+                    uses.lifetime = (0, usize::MAX);
                 }
             }
-            for register in read(instruction) {
-                extend(register, pc);
-                live.insert(register);
+        }
+    }
+    all
+}
+
+/// For each register, the first and last instruction between which it may hold a value. `None` past the limit.
+///
+/// Each is followed backwards from its reads to its writes. A set of registers for each block would take memory in
+/// proportion to the square of the function's size.
+fn lifetimes(program: &Program, first_register: usize, graph: &FlowGraph) -> Option<Vec<(usize, usize)>> {
+    let mut predecessors = vec![Vec::new(); graph.blocks.len()];
+    for (index, block) in graph.blocks.iter().enumerate() {
+        block.successors.iter().for_each(|&next| predecessors[next].push(index));
+    }
+    // For each block, the last register that was found live at its start, and the last that it overwrites.
+    let (mut entered, mut kills) = (vec![None; graph.blocks.len()], vec![None; graph.blocks.len()]);
+    let mut edges_left = MAX_LIVE_EDGES;
+    let follow = |(register, mut uses): (u32, Uses)| {
+        uses.killed.iter().for_each(|&block| kills[block] = Some(register));
+        let mut pending = std::mem::take(&mut uses.exposed);
+        while let Some(block) = pending.pop() {
+            if entered[block].replace(register) == Some(register) {
+                continue;
+            }
+            uses.extend(graph.blocks[block].code.start);
+            edges_left = edges_left.checked_sub(predecessors[block].len())?;
+            for &earlier in &predecessors[block] {
+                uses.extend(graph.blocks[earlier].code.end - 1);
+                if kills[earlier] != Some(register) {
+                    pending.push(earlier);
+                }
             }
         }
-    }
-
-    let mut passing = FixedBitSet::with_capacity(count);
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for (index, block) in graph.blocks.iter().enumerate().rev() {
-            passing.clear();
-            block.successors.iter().for_each(|&next| passing.union_with(&live_in[next]));
-            passing.difference_with(&killed[index]);
-            changed |= !passing.is_subset(&live_in[index]);
-            live_in[index].union_with(&passing);
-        }
-    }
-    for (block, live) in graph.blocks.iter().zip(&live_in) {
-        live.ones().for_each(|register| extend(register, block.code.start));
-        let live_out = block.successors.iter().flat_map(|&next| live_in[next].ones());
-        live_out.for_each(|register| extend(register, block.code.end - 1));
-    }
-    lifetimes
+        Some(uses.lifetime)
+    };
+    (0..).zip(uses(program, first_register, graph)).map(follow).collect()
 }

@@ -17,7 +17,7 @@ pub(crate) struct Module {
     /// Each other name for a function, and the function's own.
     pub(crate) aliases: Vec<[String; 2]>,
     /// The source files that `.loc` refers to.
-    pub(crate) files: Map<u64, String>,
+    pub(crate) files: Map<u64, Arc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,8 +82,15 @@ pub(crate) struct Function {
     pub(crate) results: Vec<Variable>,
     pub(crate) parameters: Vec<Variable>,
     pub(crate) tuning: Tuning,
-    /// With its braces. `None` for a declaration.
-    pub(crate) body: Option<Span>,
+    /// `None` for a declaration.
+    pub(crate) body: Option<Body>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Body {
+    /// With its braces.
+    pub(crate) span: Span,
+    pub(crate) tokens: usize,
 }
 
 /// The directives between a function's parameters and its body.
@@ -101,7 +108,7 @@ pub(crate) struct Tuning {
 pub(crate) enum Statement<'a> {
     OpenScope,
     CloseScope,
-    Declare(Variable),
+    Declare(Box<Variable>),
     Label(Name<'a>),
     BranchTargets(Name<'a>, Vec<Name<'a>>),
     /// The label of a `.callprototype` or `.calltargets`, which an indirect call names but does not need.

@@ -1,13 +1,13 @@
 //! The statements of a function.
 
-use super::{Parser, Result};
+use super::{Parser, Result, Totals};
 use crate::lexer::Token;
 use crate::syntax::{Instruction, Linkage, Name, Operand, Statement};
 use crate::{Source, Space, Span};
 
 pub(crate) fn parse_body(source: &Source, body: Span) -> Result<Vec<Statement<'_>>> {
     let mut statements = Vec::new();
-    Parser::new(source, body.start).scope(&mut statements)?;
+    Parser::new(source, body.start, Totals::default()).scope(&mut statements)?;
     Ok(statements)
 }
 
@@ -22,8 +22,12 @@ impl<'a> Parser<'a> {
                 None => statements.push(self.label_or_instruction()?),
                 Some("loc") => statements.push(self.source_line()?),
                 Some("pragma") => self.skip_statement()?,
+                Some("global" | "const") => {
+                    return Err(self.error("`.global` and `.const` variables are only supported outside functions"));
+                }
                 Some(space) if Space::parse(space).is_some() => {
-                    statements.extend(self.variables(Linkage::Private)?.into_iter().map(Statement::Declare));
+                    let variables = self.variables(Linkage::Private)?;
+                    statements.extend(variables.into_iter().map(|variable| Statement::Declare(variable.into())));
                 }
                 Some(other) => return Err(self.error(format_args!("the directive `.{other}` is not supported here"))),
             }

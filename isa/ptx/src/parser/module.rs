@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Parser, Result};
+use super::{Parser, Result, Totals};
 use crate::lexer::Token;
 use crate::syntax::{Function, Linkage, Module, Name, Tuning, Variable};
 use crate::{Source, Space, Type};
 
-pub(crate) fn parse_module(source: &Arc<Source>) -> Result<Module> {
-    let mut parser = Parser::new(source, 0);
+pub(crate) fn parse_module(source: &Arc<Source>, totals: &mut Totals) -> Result<Module> {
+    let mut parser = Parser::new(source, 0, *totals);
     let target = parser.header()?;
     let mut module = Module {
         source: source.clone(),
@@ -22,6 +22,7 @@ pub(crate) fn parse_module(source: &Arc<Source>) -> Result<Module> {
     while parser.token != Token::End {
         parser.item(&mut module)?;
     }
+    *totals = parser.totals;
     check_definitions_are_unique(&module)?;
     Ok(module)
 }
@@ -49,11 +50,12 @@ impl Parser<'_> {
         let target = number.and_then(|digits| digits.parse().ok());
         let target = target.ok_or_else(|| self.expected("a target such as `sm_70`"))?;
         self.advance();
+        let mut narrowing = None;
         while self.accept(",") {
-            let option = self.name()?;
-            if option.text == "map_f64_to_f32" && self.source.text().contains(".f64") {
-                return Err(self.source.error(option.span, "`map_f64_to_f32` is not supported where `.f64` is used"));
-            }
+            narrowing = Some(self.name()?).filter(|option| option.text == "map_f64_to_f32").or(narrowing);
+        }
+        if let Some(option) = narrowing.filter(|_| self.source.text().contains(".f64")) {
+            return Err(self.source.error(option.span, "`map_f64_to_f32` is not supported where `.f64` is used"));
         }
         // The directive came with version 2.3. Before that, addresses were as wide as the host's.
         let follows_host = version.parse().is_ok_and(|version: f64| version < 2.3);
@@ -76,9 +78,10 @@ impl Parser<'_> {
         match self.dotted().unwrap_or_default() {
             "entry" | "func" => module.functions.push(self.function(linkage)?),
             "file" => {
+                self.count_declaration()?;
                 self.advance();
                 let (number, path) = (self.unsigned()?, self.take(Token::Text, "a file's name")?);
-                module.files.insert(number, path.text.trim_matches('"').to_owned());
+                module.files.insert(number, path.text.trim_matches('"').into());
                 while self.accept(",") {
                     self.unsigned()?;
                 }
@@ -90,6 +93,7 @@ impl Parser<'_> {
             }
             "pragma" => self.skip_statement()?,
             "alias" => {
+                self.count_declaration()?;
                 self.advance();
                 let (alias, (), target) = (self.name()?, self.expect(",")?, self.name()?);
                 self.expect(";")?;
@@ -109,6 +113,7 @@ impl Parser<'_> {
     }
 
     fn function(&mut self, linkage: Linkage) -> Result<Function> {
+        self.count_declaration()?;
         let is_kernel = self.advance().text == ".entry";
         let parameters =
             |parser: &mut Self| if parser.accept("(") { parser.list(")", Self::parameter) } else { Ok(vec![]) };

@@ -2,12 +2,11 @@
 
 use super::{Parser, Result};
 use crate::lexer::Token;
+use crate::limits::{
+    MAX_ALIGNMENT, MAX_IMAGE_INITIALIZER_BYTES, MAX_INITIALIZER_BYTES, MAX_NESTING, MAX_VARIABLE_BYTES,
+};
 use crate::syntax::{AddressValue, Initializer, Linkage, Variable};
 use crate::{Space, Type};
-
-const MAX_VARIABLE_BYTES: u64 = 1 << 40;
-const MAX_INITIALIZER_BYTES: u64 = 1 << 28;
-const MAX_ALIGNMENT: u64 = 1 << 16;
 
 impl Parser<'_> {
     /// `.space .modifiers a, b[4] = {...};`
@@ -76,6 +75,7 @@ impl Parser<'_> {
     }
 
     fn declarator(&mut self, pattern: &Variable) -> Result<Variable> {
+        self.count_declaration()?;
         let name = self.name()?;
         let mut variable = Variable { name: name.text.to_owned(), span: name.span, ..pattern.clone() };
         if variable.space == Space::Register && self.accept("<") {
@@ -84,6 +84,9 @@ impl Parser<'_> {
         }
         let mut extents = Vec::new();
         while variable.space != Space::Register && self.accept("[") {
+            if extents.len() == MAX_NESTING {
+                return Err(self.too_deep());
+            }
             extents.push(if self.text == "]" { 0 } else { self.integer()? as u64 });
             self.expect("]")?;
         }
@@ -142,7 +145,15 @@ impl Parser<'_> {
         }
         let (start, at, size) = (self.span, at as usize, variable.element.bytes() as usize);
         let Initializer { bytes, addresses } = &mut variable.initializer;
-        bytes.resize(bytes.len().max(at + size), 0);
+        // A short row of an array is filled up with zeros, so little text can make many bytes.
+        let end = bytes.len().max(at + size);
+        self.totals.initializer_bytes += end - bytes.len();
+        if self.totals.initializer_bytes > MAX_IMAGE_INITIALIZER_BYTES {
+            let message =
+                format_args!("all initializers together may fill at most {MAX_IMAGE_INITIALIZER_BYTES} bytes");
+            return Err(self.error(message));
+        }
+        bytes.resize(end, 0);
         if self.token == Token::Name {
             addresses.push(self.address_value(at, u64::MAX)?);
             return Ok(());
@@ -159,6 +170,7 @@ impl Parser<'_> {
     }
 
     fn address_value(&mut self, at: usize, mask: u64) -> Result<AddressValue> {
+        self.count_declaration()?;
         let mut name = self.name()?;
         // A global or constant variable's generic address is the same as its own.
         if name.text == "generic" && self.accept("(") {

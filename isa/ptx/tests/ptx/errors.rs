@@ -1,6 +1,6 @@
 use warpsim_ptx::{Image, Source};
 
-use crate::link;
+use crate::{HEADER, link};
 
 /// In each text the fault is on the second line.
 const CASES: &[(&str, &str)] = &[
@@ -20,6 +20,7 @@ const CASES: &[(&str, &str)] = &[
     (".entry k() { .reg .b32 x;\n T: .branchtargets x; brx.idx x, T; }", "`x` is not a label"),
     (".entry k() { .reg .v2 .b32 v;\n mov.b32 v.z, 1; }", "`v` has no element `z`"),
     (".entry k(\n .reg .b32 x) { }", "must be in `.param` space"),
+    (".entry k() {\n .global .u32 x; }", "only supported outside functions"),
     (".entry k()\n { ret;\n", "never closed"),
     (".entry k() {\n .local .b8 big[524289]; }", "local memory"),
     (".entry k(\n .param .b8 big[32765]) { }", "bytes of parameters"),
@@ -77,4 +78,23 @@ fn a_module_that_is_older_than_the_address_size_directive_needs_none() {
 fn a_missing_kernel_lists_those_that_exist() {
     let message = link(&[".entry a() {} .func k() {} .entry b() {}"]).unwrap_err().to_string();
     assert!(message.contains("no kernel `k`") && message.contains("[a, b]"), "{message}");
+}
+
+#[test]
+fn lines_are_counted_alike_with_any_ending_and_in_any_encoding() {
+    for (ending, blank_lines) in ["\n", "\r\n", "\r"].into_iter().flat_map(|ending| (0..300).map(move |n| (ending, n)))
+    {
+        let start = format!("{}{}", HEADER.trim_end(), ending.repeat(blank_lines + 1));
+        let text = [start.as_bytes(), b"# // Latin-1: caf\xe9", ending.as_bytes(), b"next"].concat();
+        let message = Image::parse(vec![Source::new("h.ptx", text).unwrap()]).unwrap_err().to_string();
+        let line = blank_lines + 2;
+        assert_eq!(message, format!("h.ptx:{line}: expected a directive, found `#`\n    # // Latin-1: caf?"));
+    }
+}
+
+#[test]
+fn a_long_line_is_quoted_around_the_mistake() {
+    let message =
+        link(&[&format!(".entry k() {{ {0} bra NOWHERE; {0} }}", "ret; ".repeat(500))]).unwrap_err().to_string();
+    assert!(message.contains("ret;  bra NOWHERE; ret;") && message.len() < 300, "{message}");
 }

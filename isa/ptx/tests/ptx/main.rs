@@ -3,6 +3,7 @@
 mod errors;
 mod graphs;
 mod initializers;
+mod limits;
 mod linking;
 mod robustness;
 

@@ -48,6 +48,7 @@ fn line_endings_and_white_space_give_the_same_program() {
     assert_eq!(meaning(&plain).0.len(), 10);
     for text in [
         plain.replace('\n', "\r\n"),
+        plain.replace('\n', "\r"),
         format!("\u{feff}{plain}"),
         plain.replace(' ', "\t"),
         plain.replace('\n', "\n \n\n"),
