@@ -1,6 +1,7 @@
 //! The distinct instructions of a kernel. A trace repeats each many times, and only the first is decoded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, TryReserveError};
+use std::hint::black_box;
 use std::sync::Arc;
 
 use warpsim_model::{Descriptor, Map, RegisterName};
@@ -12,6 +13,9 @@ use crate::opcodes::{Action, Opcode};
 /// `RZ`.
 const ZERO_REGISTER: u8 = 255;
 const MAX_OPERANDS: u32 = 8;
+/// A kernel's distinct instructions, which would be 16 MiB of machine code, and the text of them all.
+const MAX_DISTINCT: usize = 1 << 20;
+const MAX_TEXT_BYTES: usize = 128 << 20;
 /// Most warps of a kernel take one of a few paths, and share the descriptors of it.
 const PATHS_KEPT: usize = 8;
 
@@ -29,6 +33,7 @@ pub(crate) struct Instruction {
 pub(crate) struct Code {
     config: TraceConfig,
     instructions: Vec<Instruction>,
+    text_bytes: usize,
     /// Each function's offsets start at 0, so one offset can have several instructions. This is the latest seen.
     at_offset: Map<u32, InstructionId>,
     by_text: Map<(u32, Box<[u8]>), InstructionId>,
@@ -41,7 +46,7 @@ pub(crate) struct Code {
 impl Code {
     pub(crate) fn new(config: TraceConfig) -> Self {
         let (instructions, at_offset, by_text, paths, opaque) = Default::default();
-        Self { config, instructions, at_offset, by_text, paths, opaque }
+        Self { config, instructions, text_bytes: 0, at_offset, by_text, paths, opaque }
     }
 
     /// Takes the fields up to the width.
@@ -64,6 +69,11 @@ impl Code {
         let next = self.instructions.len() as InstructionId;
         let id = *self.by_text.entry((offset, instruction.text.clone())).or_insert(next);
         if id == next {
+            self.text_bytes += instruction.text.len();
+            if self.instructions.len() == MAX_DISTINCT || self.text_bytes > MAX_TEXT_BYTES {
+                let limit = format_args!("{MAX_DISTINCT} distinct instructions, in {} MiB", MAX_TEXT_BYTES >> 20);
+                return Err(format!("the kernel has more than the limit of {limit}").into());
+            }
             self.instructions.push(instruction);
         }
         self.at_offset.insert(offset, id);
@@ -112,15 +122,17 @@ impl Code {
     }
 
     /// The descriptors of a warp that executes `path`.
-    pub(crate) fn descriptors(&mut self, path: Vec<InstructionId>) -> Arc<[Descriptor]> {
+    pub(crate) fn descriptors(&mut self, path: Vec<InstructionId>) -> Result<Arc<[Descriptor]>, TryReserveError> {
         match self.paths.iter().position(|(known, _)| *known == path) {
             Some(position) => self.paths[..=position].rotate_right(1),
             None => {
+                // An `Arc` aborts if it gets no memory, so a vector asks first.
+                black_box(&mut Vec::<Descriptor>::new()).try_reserve_exact(path.len())?;
                 let descriptors = path.iter().map(|&id| self.instructions[id as usize].descriptor.clone()).collect();
                 self.paths.truncate(PATHS_KEPT - 1);
                 self.paths.insert(0, (path, descriptors));
             }
         }
-        self.paths[0].1.clone()
+        Ok(self.paths[0].1.clone())
     }
 }

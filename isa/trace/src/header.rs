@@ -8,6 +8,8 @@ use crate::lines::Lines;
 
 const LATEST_VERSION: u32 = 5;
 const MAX_THREADS_PER_BLOCK: u64 = 1024;
+/// The tracer writes about 15.
+const MAX_LINES: usize = 1000;
 const REQUIRED: [&str; 5] = ["kernel name", "grid dim", "block dim", "shmem", "nregs"];
 
 /// Where shared and local memory lie among generic addresses. 0 if the trace does not say.
@@ -32,7 +34,7 @@ impl Header {
     /// Leaves `lines` before the first line of the body.
     pub(crate) fn read(lines: &mut Lines) -> Result<Self, TraceError> {
         let (mut header, mut missing) = (Self::default(), REQUIRED.to_vec());
-        loop {
+        for _ in 0..=MAX_LINES {
             if !lines.advance()? {
                 return Err(lines.error("the file ends before its first block"));
             }
@@ -52,6 +54,7 @@ impl Header {
                 };
             }
         }
+        Err(lines.error(format_args!("the header has more than the limit of {MAX_LINES} lines")))
     }
 
     /// The error says what the value should have been.

@@ -6,9 +6,13 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use liblzma::read::XzDecoder;
+use liblzma::stream::{CONCATENATED, Stream};
 
-/// An instruction needs under 1 KiB, but a kernel's mangled name can be long.
+/// An instruction needs under 1 KiB, but a kernel's mangled name can be long. The blank lines before a line
+/// count as part of it, so that no file can go on for ever without saying anything.
 const MAX_LINE_BYTES: usize = 1 << 20;
+/// What an `.xz` file may ask for as its dictionary. `xz -9` asks for 64 MiB.
+const MAX_DECODER_BYTES: u64 = 512 << 20;
 
 /// Its message names the file, the line and the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,7 +42,9 @@ impl Lines {
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let input: Box<dyn Read + Send> = match path.extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("xz") => Box::new(XzDecoder::new_multi_decoder(file)),
+            Some(extension) if extension.eq_ignore_ascii_case("xz") => {
+                Box::new(XzDecoder::new_stream(file, Stream::new_auto_decoder(MAX_DECODER_BYTES, CONCATENATED)?))
+            }
             _ => Box::new(file),
         };
         let input = BufReader::with_capacity(32 << 10, input);
@@ -51,20 +57,28 @@ impl Lines {
         if std::mem::take(&mut self.is_held) {
             return Ok(true);
         }
+        let mut input = self.input.by_ref().take(MAX_LINE_BYTES as u64 + 1);
         loop {
             self.line.clear();
-            let read = self.input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut self.line);
+            let read = input.read_until(b'\n', &mut self.line);
             if let Ok(0) = read {
                 return Ok(false);
             }
             self.number += 1;
-            if read.map_err(|error| self.error(format_args!("cannot read on from here: {error}")))? > MAX_LINE_BYTES {
-                return Err(self.error(format_args!("the line is longer than the limit of {MAX_LINE_BYTES} bytes")));
+            if let Err(error) = read {
+                return Err(self.error(format_args!("cannot read on from here: {error}")));
+            }
+            if self.number == 1 && self.line.trim_ascii().contains(&b'\r') {
+                return Err(self.error("the lines end with a carriage return alone, but must end with LF or CRLF"));
+            }
+            if input.limit() == 0 {
+                let what = if self.current().is_empty() { "white space" } else { "line" };
+                return Err(self.error(format_args!("the {what} is longer than the limit of {MAX_LINE_BYTES} bytes")));
             }
             if self.number == 1 && self.line.starts_with("\u{feff}".as_bytes()) {
                 self.line.drain(..'\u{feff}'.len_utf8());
             }
-            if !self.current().is_empty() {
+            if !self.line.trim_ascii().is_empty() {
                 return Ok(true);
             }
         }

@@ -1,8 +1,9 @@
 //! All that one warp executed, built up line by line.
 
+use std::collections::TryReserveError;
 use std::sync::Arc;
 
-use warpsim_model::{Descriptor, LaneMask, Lanes};
+use warpsim_model::{Descriptor, LaneMask, Lanes, WARP_SIZE};
 
 use crate::code::{Code, InstructionId};
 use crate::fields::{Cause, Fields};
@@ -10,7 +11,13 @@ use crate::header::Header;
 use crate::opcodes::Action;
 
 /// A resident warp is held whole, at up to about 100 bytes an instruction besides its addresses.
-pub(crate) const MAX_INSTRUCTIONS: u32 = 1 << 26;
+const MAX_INSTRUCTIONS: usize = 1 << 26;
+
+/// A long warp is no mistake, and may be more than the host can hold.
+#[cold]
+pub(crate) fn out_of_memory(_: TryReserveError) -> Cause {
+    "the host has too little memory for the blocks that are resident".into()
+}
 
 /// One execution of an instruction.
 #[derive(Clone, Copy)]
@@ -55,10 +62,13 @@ pub(crate) struct WarpBuilder {
 }
 
 impl WarpBuilder {
-    pub(crate) fn expecting(instructions: u32) -> Self {
-        // The count may be a lie, so it is trusted only so far.
-        let capacity = instructions.min(1 << 16) as usize;
-        Self { path: Vec::with_capacity(capacity), events: Vec::with_capacity(capacity), ..Self::default() }
+    /// Makes room for more instructions. If their count is a lie, the room is never touched and costs nothing.
+    #[inline]
+    pub(crate) fn reserve(&mut self, instructions: usize) -> Result<(), Cause> {
+        if instructions > MAX_INSTRUCTIONS - self.events.len() {
+            return Err(format!("the warp has more than the limit of {MAX_INSTRUCTIONS} instructions").into());
+        }
+        self.events.try_reserve(instructions).and_then(|()| self.path.try_reserve(instructions)).map_err(out_of_memory)
     }
 
     /// Adds an instruction line, from after its block and warp.
@@ -87,9 +97,7 @@ impl WarpBuilder {
 
     /// The same for a raw trace, in which an `LDGSTS` has a line for its shared address and then one for its global.
     pub(crate) fn push_raw(&mut self, fields: Fields<'_>, header: &Header, code: &mut Code) -> Result<(), Cause> {
-        if self.events.len() == MAX_INSTRUCTIONS as usize {
-            return Err(format!("the warp has more than the limit of {MAX_INSTRUCTIONS} instructions").into());
-        }
+        self.reserve(1)?;
         self.push(fields, header, code)?;
         if let Some(&Event { action: Action::Access(access), operand, .. }) = self.events.last()
             && access.is_async_copy
@@ -107,6 +115,7 @@ impl WarpBuilder {
     /// Returns whether they are a base and a stride.
     fn read_addresses(&mut self, lanes: LaneMask, fields: &mut Fields<'_>) -> Result<bool, Cause> {
         let mode = fields.decimal(2, "an address mode of 0, 1 or 2")?;
+        self.addresses.try_reserve(if mode == 1 { 2 } else { WARP_SIZE }).map_err(out_of_memory)?;
         match mode {
             0 => (0..lanes.len()).try_for_each(|_| fields.address().map(|address| self.addresses.push(address)))?,
             1 => self.addresses.extend([fields.address()?, fields.signed("a decimal stride")?]),
@@ -122,6 +131,10 @@ impl WarpBuilder {
         Ok(mode == 1)
     }
 
+    pub(crate) fn ends_with_exit(&self) -> bool {
+        self.events.last().is_some_and(|event| event.action == Action::Exit)
+    }
+
     /// Whether every lane that has executed anything has exited.
     pub(crate) fn have_all_exited(&self) -> bool {
         let running = |running: LaneMask, event: &Event| match event.action {
@@ -131,9 +144,8 @@ impl WarpBuilder {
         self.events.iter().fold(LaneMask::EMPTY, running).is_empty()
     }
 
-    /// `None` unless it ends with an exit.
-    pub(crate) fn finish(self, code: &mut Code) -> Option<Warp> {
+    pub(crate) fn finish(self, code: &mut Code) -> Result<Warp, Cause> {
         let Self { path, events, addresses, .. } = self;
-        (events.last()?.action == Action::Exit).then(|| Warp { descriptors: code.descriptors(path), events, addresses })
+        Ok(Warp { descriptors: code.descriptors(path).map_err(out_of_memory)?, events, addresses })
     }
 }

@@ -10,7 +10,7 @@ use crate::code::Code;
 use crate::fields::{Cause, Fields, quoted, triple};
 use crate::header::Header;
 use crate::lines::Lines;
-use crate::warp::{MAX_INSTRUCTIONS, Warp, WarpBuilder};
+use crate::warp::{Warp, WarpBuilder};
 
 /// The blocks that have been seen: all below a number, and the few others that came out of order.
 #[derive(Default)]
@@ -61,11 +61,9 @@ impl Grouped {
 }
 
 fn read_warp(owner: (Dim3, usize), lines: &mut Lines, header: &Header, code: &mut Code) -> Result<Warp, TraceError> {
-    let count: u32 = entry(lines, "insts", "NUMBER", |text| text.parse().ok())?;
-    if count > MAX_INSTRUCTIONS {
-        return Err(lines.error(format_args!("the warp has more than the limit of {MAX_INSTRUCTIONS} instructions")));
-    }
-    let (mut builder, (block, warp)) = (WarpBuilder::expecting(count), owner);
+    let count = entry(lines, "insts", "NUMBER", |text| text.parse().ok())?;
+    let (mut builder, (block, warp)) = (WarpBuilder::default(), owner);
+    builder.reserve(count).map_err(|cause| lines.error(cause))?;
     for done in 0..count {
         if !lines.advance()? || lines.current()[0] == b'#' || lines.current()[0].eq_ignore_ascii_case(&b'w') {
             let cause = format_args!("warp {warp} of block {block} ends after {done} of its {count} instructions");
@@ -75,8 +73,10 @@ fn read_warp(owner: (Dim3, usize), lines: &mut Lines, header: &Header, code: &mu
         let checked = if header.version < 3 { check_owner(&mut fields, owner) } else { Ok(()) };
         checked.and_then(|()| builder.push(fields, header, code)).map_err(|cause| lines.error(cause))?;
     }
-    let unfinished = || lines.error(format_args!("warp {warp} of block {block} does not end with an `EXIT`"));
-    builder.finish(code).ok_or_else(unfinished)
+    if !builder.ends_with_exit() {
+        return Err(lines.error(format_args!("warp {warp} of block {block} does not end with an `EXIT`")));
+    }
+    builder.finish(code).map_err(|cause| lines.error(cause))
 }
 
 fn check_owner(fields: &mut Fields<'_>, owner: (Dim3, usize)) -> Result<(), Cause> {

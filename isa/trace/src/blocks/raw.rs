@@ -11,7 +11,10 @@ use crate::code::Code;
 use crate::fields::{Cause, Fields};
 use crate::header::Header;
 use crate::lines::Lines;
-use crate::warp::WarpBuilder;
+use crate::warp::{WarpBuilder, out_of_memory};
+
+/// The warps that have begun and have not been replayed. A GPU holds some 10,000 at a time.
+const MAX_HELD_WARPS: usize = 1 << 21;
 
 pub(super) struct Raw {
     last_lines: Map<u64, u64>,
@@ -31,6 +34,7 @@ impl Raw {
         let mut last_lines = Map::default();
         while lines.advance()? {
             let (block, ..) = split(lines.current(), header).map_err(|cause| lines.error(cause))?;
+            last_lines.try_reserve(1).map_err(|error| lines.error(out_of_memory(error)))?;
             last_lines.insert(block, lines.number());
         }
         let (found, blocks) = (last_lines.len() as u64, header.shape.grid.volume());
@@ -54,17 +58,22 @@ impl Raw {
             let new = || (0..header.shape.warps_per_block()).map(|_| WarpBuilder::default()).collect();
             let builder = &mut self.begun.entry(block).or_insert_with(new)[warp];
             builder.push_raw(fields, header, code).map_err(|cause| lines.error(cause))?;
+            if self.begun.len() * header.shape.warps_per_block() > MAX_HELD_WARPS {
+                let block = header.shape.grid.position(index);
+                let cause =
+                    format_args!("more than the limit of {MAX_HELD_WARPS} warps begin before block {block} ends");
+                return Err(lines.error(cause));
+            }
         }
         let builders = self.begun.remove(&index).ok_or_else(|| lines.error("the file has changed as it was read"))?;
         let finish = |(warp, builder): (usize, WarpBuilder)| {
-            Some(builder).filter(WarpBuilder::have_all_exited).and_then(|builder| builder.finish(code)).ok_or_else(
-                || {
-                    let block = header.shape.grid.position(index);
-                    let cause = format_args!("block {block} ends here, before all of its warp {warp} has exited");
-                    TraceError::at(lines.path(), last_line, cause)
-                },
-            )
+            if builder.ends_with_exit() && builder.have_all_exited() {
+                return builder.finish(code);
+            }
+            let block = header.shape.grid.position(index);
+            Err(format!("block {block} ends here, before all of its warp {warp} has exited").into())
         };
-        builders.into_iter().enumerate().map(finish).collect()
+        let block: Result<Block, Cause> = builders.into_iter().enumerate().map(finish).collect();
+        block.map_err(|cause| TraceError::at(lines.path(), last_line, cause))
     }
 }
