@@ -22,6 +22,9 @@ use crate::{ConfigError, TextFile};
 /// How deep `-config` may nest, and how many files may be read in all.
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_FILES: usize = 256;
+/// For all files and overrides together. A GPU's file has some 150 options, whose values have under 200 bytes.
+const MAX_OPTIONS: usize = 20_000;
+const MAX_VALUE_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct Importer {
@@ -32,6 +35,7 @@ pub(crate) struct Importer {
     /// When each key was last written from an option, to tell whether something else has overridden it since.
     written: BTreeMap<String, Option<usize>>,
     files_read: usize,
+    options_read: usize,
     booksim: network::BookSim,
 }
 
@@ -98,7 +102,7 @@ impl Importer {
     }
 
     pub(crate) fn apply_file(&mut self, path: &Path, settings: &mut Settings) -> Result<(), ConfigError> {
-        self.apply_text(TextFile::read(path)?, path, 0, settings)?;
+        self.apply_text(TextFile::read_lossily(path)?, path, 0, settings)?;
         self.settle_network(settings);
         Ok(())
     }
@@ -140,7 +144,7 @@ impl Importer {
                 return Err(ConfigError::at(place, cause));
             }
             let included = locate(&value, path);
-            let text = TextFile::read(&included).map_err(|error| ConfigError::at(&place, error))?;
+            let text = TextFile::read_lossily(&included).map_err(|error| ConfigError::at(&place, error))?;
             self.apply_text(text, &included, depth + 1, settings)?;
         }
         Ok(())
@@ -154,6 +158,11 @@ impl Importer {
         place: &Place,
         settings: &mut Settings,
     ) -> Result<(), ConfigError> {
+        self.options_read += 1;
+        if self.options_read > MAX_OPTIONS || value.len() > MAX_VALUE_BYTES {
+            let cause = format_args!("the limits are {MAX_OPTIONS} options, and {MAX_VALUE_BYTES} bytes for a value");
+            return Err(ConfigError::at(place, cause));
+        }
         let unknown =
             || ConfigError::at(place, format_args!("`{name}` is neither a GPGPU-Sim option nor a warpsim key"));
         let (option, meaning) = options::find(name).ok_or_else(unknown)?;

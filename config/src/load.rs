@@ -8,11 +8,11 @@ use warpsim_sim_top::{GpuConfig, Registry};
 
 use crate::gpgpusim::Importer;
 use crate::settings::{Layer, Place, Settings};
-use crate::{ConfigError, PRESETS, TextFile};
+use crate::{ConfigError, PRESETS, Preset, TextFile};
 
 pub struct Loaded {
     pub config: GpuConfig,
-    /// Options that were read, but are not modelled.
+    /// Options that were read but are not modelled, and files that are empty.
     pub warnings: Vec<String>,
     /// Whether `-gpgpu_ptx_sim_mode` asks for a run without timing.
     pub is_functional: bool,
@@ -31,14 +31,17 @@ impl Loaded {
 pub fn load(gpus: &[PathBuf], sets: &[String], registry: &Registry) -> Result<Loaded, ConfigError> {
     let choices: Vec<_> = registry.list().into_iter().flat_map(|(keys, _)| keys).copied().collect();
     let (mut settings, mut importer) = (Settings::new(choices.clone()), Importer::default());
+    let mut warnings = Vec::new();
     PRESETS[0].apply(&mut settings)?;
     for (index, gpu) in gpus.iter().enumerate() {
-        if let Some(preset) = PRESETS.iter().find(|preset| gpu.as_os_str().eq_ignore_ascii_case(preset.name)) {
+        if let Some(preset) = Preset::named(gpu) {
             (settings, importer) = (Settings::new(choices.clone()), Importer::default());
             preset.apply(&mut settings)?;
         } else if gpu.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-            if settings.apply_layer(TextFile::read(gpu)?)? == Layer::Standalone {
-                importer = Importer::default();
+            match settings.apply_layer(TextFile::read(gpu)?)? {
+                Layer::Standalone => importer = Importer::default(),
+                Layer::Empty => warnings.push(format!("{}: it sets no key", gpu.display())),
+                Layer::Overrides => {}
             }
         } else {
             check_exists(gpu)?;
@@ -51,7 +54,8 @@ pub fn load(gpus: &[PathBuf], sets: &[String], registry: &Registry) -> Result<Lo
     for assignment in sets {
         apply_assignment(assignment, &mut settings, &mut importer)?;
     }
-    let (is_functional, warnings) = (importer.is_functional(), importer.finish()?);
+    let is_functional = importer.is_functional();
+    warnings.extend(importer.finish()?);
     let loaded = Loaded { config: settings.to_config()?, warnings, is_functional, settings };
     loaded.config.validate().map_err(|invalid| loaded.explain(&invalid))?;
     Ok(loaded)
@@ -69,7 +73,7 @@ fn check_exists(gpu: &Path) -> Result<(), ConfigError> {
 }
 
 fn apply_assignment(assignment: &str, settings: &mut Settings, importer: &mut Importer) -> Result<(), ConfigError> {
-    let place = Place::Named(format!("--set {assignment}"));
+    let place = Place::Named(format!("--set {assignment}").into());
     let (key, text) = assignment.split_once('=').ok_or_else(|| ConfigError::at(&place, "expected KEY=VALUE"))?;
     let (key, text) = (key.trim(), text.trim());
     if !key.contains('.') && settings.get(key).is_none() {

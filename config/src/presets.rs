@@ -1,5 +1,7 @@
 //! The GPUs that are built in.
 
+use std::path::Path;
+
 use crate::settings::Settings;
 use crate::{ConfigError, TextFile};
 
@@ -35,6 +37,11 @@ pub const PRESETS: &[Preset] = presets! {
 };
 
 impl Preset {
+    /// The preset that a `--gpu` names, in any letter case. Anything else is a file.
+    pub fn named(gpu: &Path) -> Option<&'static Self> {
+        PRESETS.iter().find(|preset| gpu.as_os_str().eq_ignore_ascii_case(preset.name))
+    }
+
     pub(crate) fn apply(&self, settings: &mut Settings) -> Result<(), ConfigError> {
         self.layers
             .iter()

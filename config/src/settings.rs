@@ -3,20 +3,24 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use toml::de::{DeTable, DeValue};
-use toml::{Table, Value};
+use serde::Deserialize;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
+use toml::{Spanned, Table, Value};
 use warpsim_sim_top::GpuConfig;
 
 use crate::{ConfigError, TextFile};
 
 /// No key of a configuration has more parts, even with a policy's own options.
 const MAX_KEY_PARTS: usize = 12;
+const MAX_KEY_BYTES: usize = 256;
+/// A whole configuration has some 400.
+const MAX_KEYS: usize = 10_000;
 
 /// Where a value was set. A line is worked out only if it is needed.
 #[derive(Clone)]
 pub(crate) enum Place {
     InFile(Rc<TextFile>, usize),
-    Named(String),
+    Named(Rc<str>),
 }
 
 impl std::fmt::Display for Place {
@@ -34,6 +38,8 @@ pub(crate) enum Layer {
     Overrides,
     /// It has `standalone = true`, and so has replaced them.
     Standalone,
+    /// It has no key at all.
+    Empty,
 }
 
 pub(crate) struct Settings {
@@ -43,6 +49,27 @@ pub(crate) struct Settings {
     sets: usize,
     /// The keys that choose a policy.
     choices: Vec<&'static str>,
+}
+
+fn check_key(key: &str, place: &Place) -> Result<(), ConfigError> {
+    if key.len() > MAX_KEY_BYTES {
+        return Err(ConfigError::at(place, format_args!("a key is longer than the limit of {MAX_KEY_BYTES} bytes")));
+    }
+    if key.split('.').count() > MAX_KEY_PARTS {
+        return Err(ConfigError::at(place, format_args!("keys are nested more than {MAX_KEY_PARTS} deep")));
+    }
+    Ok(())
+}
+
+fn check_version(key: &str, value: &Value, place: &Place) -> Result<(), ConfigError> {
+    let known = GpuConfig::VERSION;
+    match value.as_integer().filter(|&version| key == "version" && version > known.into()) {
+        Some(version) => {
+            let cause = format_args!("the file has version {version}, but this warpsim reads only up to {known}");
+            Err(ConfigError::at(place, cause))
+        }
+        None => Ok(()),
+    }
 }
 
 impl Settings {
@@ -62,9 +89,7 @@ impl Settings {
 
     /// A table changes only the keys that it has. Choosing another policy drops the options of the last.
     pub(crate) fn set(&mut self, key: &str, value: Value, place: &Place) -> Result<(), ConfigError> {
-        if key.split('.').count() > MAX_KEY_PARTS {
-            return Err(ConfigError::at(place, format_args!("keys are nested more than {MAX_KEY_PARTS} deep")));
-        }
+        check_key(key, place)?;
         let choice = key.strip_suffix(".name").filter(|choice| self.choices.contains(choice)).unwrap_or(key);
         match value {
             Value::Table(mut table) if !table.is_empty() || self.get(key).is_some() => {
@@ -95,6 +120,9 @@ impl Settings {
         table.insert(last.to_owned(), value);
         self.sets += 1;
         self.places.insert(key.to_owned(), (self.sets, place.clone()));
+        if self.places.len() > MAX_KEYS {
+            return Err(ConfigError::at(place, format_args!("more than the limit of {MAX_KEYS} keys are set")));
+        }
         Ok(())
     }
 
@@ -104,46 +132,37 @@ impl Settings {
 
     pub(crate) fn apply_layer(&mut self, file: TextFile) -> Result<Layer, ConfigError> {
         let file = Rc::new(file);
-        let spans = DeTable::parse(&file.text).map_err(|error| file.toml_error(&error))?;
-        let mut values: Table = file.text.parse().map_err(|error| file.toml_error(&error))?;
+        let mut table = DeTable::parse(&file.text).map_err(|error| file.toml_error(&error))?.into_inner();
+        if table.is_empty() {
+            return Ok(Layer::Empty);
+        }
         // Any other kind of value stays, and is refused with the other unknown keys.
-        let is_standalone = values.get("standalone").and_then(Value::as_bool);
+        let is_standalone = table.get("standalone").and_then(|value| value.get_ref().as_bool());
         if is_standalone.is_some() {
-            values.remove("standalone");
+            table.remove("standalone");
         }
         let layer = if is_standalone == Some(true) { Layer::Standalone } else { Layer::Overrides };
         if layer == Layer::Standalone {
             *self = Self::new(std::mem::take(&mut self.choices));
         }
-        self.apply_table(&file, "", values, spans.get_ref()).map(|()| layer)
+        self.apply_table(&file, "", table).map(|()| layer)
     }
 
-    fn apply_table(
-        &mut self,
-        file: &Rc<TextFile>,
-        prefix: &str,
-        mut values: Table,
-        spans: &DeTable<'_>,
-    ) -> Result<(), ConfigError> {
-        let mut entries: Vec<_> = spans.iter().collect();
+    fn apply_table(&mut self, file: &Rc<TextFile>, prefix: &str, table: DeTable<'_>) -> Result<(), ConfigError> {
+        let mut entries: Vec<_> = table.into_iter().collect();
         // A policy's name must come before its options, and `version` before what a later one may have renamed.
         entries.sort_by_key(|(name, _)| !matches!(&**name.get_ref(), "name" | "version"));
         for (name, spanned) in entries {
             let (key, place) = (format!("{prefix}{}", name.get_ref()), Place::InFile(file.clone(), name.span().start));
-            match (values.remove(&**name.get_ref()), spanned.get_ref()) {
-                (Some(Value::Table(inner)), DeValue::Table(spans))
-                    if !inner.is_empty() && key.split('.').count() < MAX_KEY_PARTS =>
-                {
-                    self.apply_table(file, &format!("{key}."), inner, spans)?;
+            check_key(&key, &place)?;
+            match (spanned.span(), spanned.into_inner()) {
+                (_, DeValue::Table(inner)) if !inner.is_empty() => self.apply_table(file, &format!("{key}."), inner)?,
+                (span, value) => {
+                    let value = ValueDeserializer::from(Spanned::new(span, value));
+                    let value = Value::deserialize(value).map_err(|error| file.toml_error(&error))?;
+                    check_version(&key, &value, &place)?;
+                    self.set(&key, value, &place)?;
                 }
-                (Some(Value::Integer(version)), _) if key == "version" && version > GpuConfig::VERSION.into() => {
-                    let cause = format!(
-                        "the file has version {version}, but this warpsim reads only up to {}",
-                        GpuConfig::VERSION
-                    );
-                    return Err(ConfigError::at(place, cause));
-                }
-                (value, _) => value.into_iter().try_for_each(|value| self.set(&key, value, &place))?,
             }
         }
         Ok(())

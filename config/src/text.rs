@@ -1,5 +1,6 @@
 //! Reading a small text file, and saying where in it something is wrong.
 
+use std::cell::OnceCell;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
@@ -23,25 +24,44 @@ pub struct TextFile {
     pub name: String,
     /// Without a byte-order mark.
     pub text: String,
+    /// The offsets of its line feeds, once a place has been asked for.
+    line_ends: OnceCell<Vec<u32>>,
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>, ConfigError> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| ConfigError::at(path.display(), error))? as u64 > MAX_BYTES {
+        return Err(ConfigError::at(path.display(), format_args!("it is longer than the limit of {MAX_BYTES} bytes")));
+    }
+    Ok(bytes)
 }
 
 impl TextFile {
+    /// Reads a TOML file, which must be UTF-8.
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        let (name, mut text) = (path.display().to_string(), String::new());
-        let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
-        if read.map_err(|error| ConfigError::at(&name, error))? as u64 > MAX_BYTES {
-            return Err(ConfigError::at(name, format_args!("it is longer than the limit of {MAX_BYTES} bytes")));
+        let bytes = read_bytes(path)?;
+        let file = Self::new(path.display().to_string(), &String::from_utf8_lossy(&bytes));
+        if str::from_utf8(&bytes).is_err() {
+            let offset = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+            return Err(file.error(offset, "the file is not UTF-8 text"));
         }
-        Ok(Self::new(name, text.trim_start_matches('\u{feff}')))
+        Ok(file)
+    }
+
+    /// Reads a file of GPGPU-Sim's, whose comments may be in any encoding.
+    pub(crate) fn read_lossily(path: &Path) -> Result<Self, ConfigError> {
+        Ok(Self::new(path.display().to_string(), &String::from_utf8_lossy(&read_bytes(path)?)))
     }
 
     pub(crate) fn new(name: impl Into<String>, text: &str) -> Self {
-        Self { name: name.into(), text: text.to_owned() }
+        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').to_owned(), line_ends: OnceCell::new() }
     }
 
     /// `file:line` of the byte at `offset`.
     pub fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.name, 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count())
+        let ends = self.line_ends.get_or_init(|| self.text.match_indices('\n').map(|(at, _)| at as u32).collect());
+        format!("{}:{}", self.name, 1 + ends.partition_point(|&end| (end as usize) < offset))
     }
 
     pub fn error(&self, offset: usize, cause: impl Display) -> ConfigError {

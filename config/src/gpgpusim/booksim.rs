@@ -8,6 +8,9 @@ use toml::Value;
 use crate::settings::Place;
 use crate::{ConfigError, TextFile};
 
+/// BookSim has under 200.
+const MAX_FIELDS: usize = 1000;
+
 /// Fields that set one option of a router, with BookSim's defaults.
 const ROUTER: [(&str, &str, i64); 6] = [
     ("flit_size", "flit_bytes", 32),
@@ -73,6 +76,9 @@ fn parse(file: &TextFile) -> Result<BTreeMap<String, (String, usize)>, ConfigErr
         match parts.map(|(name, value)| (name.trim(), value.trim())) {
             Some((name, value)) if is_name(name) && !value.is_empty() && !value.contains('=') => {
                 fields.insert(name.to_lowercase(), (value.to_lowercase(), offset));
+                if fields.len() > MAX_FIELDS {
+                    return Err(file.error(offset, format_args!("it sets more than the limit of {MAX_FIELDS} fields")));
+                }
             }
             _ => return Err(file.error(offset, "expected `name = value;`")),
         }
@@ -119,7 +125,7 @@ impl Network {
 
     fn take<T: std::str::FromStr>(&mut self, name: &str, default: T) -> Result<(T, Place), ConfigError> {
         let Some((text, offset)) = self.fields.remove(name) else {
-            return Ok((default, Place::Named(self.file.name.clone())));
+            return Ok((default, Place::Named(self.file.name.as_str().into())));
         };
         let value = text.parse().map_err(|_| self.file.error(offset, format_args!("`{name}` cannot be `{text}`")))?;
         Ok((value, Place::InFile(self.file.clone(), offset)))

@@ -63,7 +63,7 @@ impl Importer {
 
     fn apply_network_file(&mut self, settings: &mut Settings) -> Result<(), ConfigError> {
         let Some((path, place)) = self.booksim.file.as_ref().filter(|_| self.uses_booksim()) else { return Ok(()) };
-        let file = TextFile::read(path).map_err(|error| ConfigError::at(place, error))?;
+        let file = TextFile::read_lossily(path).map_err(|error| ConfigError::at(place, error))?;
         let count = |key| settings.get(key).and_then(toml::Value::as_integer).unwrap_or_default();
         let slices = count("memory.channels").saturating_mul(count("memory.slices_per_channel"));
         let Network { writes, warnings, .. } = Network::read(file, count("clusters"), slices)?;

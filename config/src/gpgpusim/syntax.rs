@@ -1,6 +1,6 @@
 //! The grammar of an option file: `-name value` pairs, in which line breaks mean nothing.
 
-use super::Translated;
+use super::{MAX_OPTIONS, Translated};
 use crate::{ConfigError, TextFile};
 
 pub(super) struct Entry<'a> {
@@ -10,13 +10,14 @@ pub(super) struct Entry<'a> {
     pub(super) offset: usize,
 }
 
+/// Of a file with too many options, it gives only as many as it takes to refuse it.
 pub(super) fn parse(file: &TextFile) -> Result<Vec<Entry<'_>>, ConfigError> {
     // A comment runs to the end of its line, even inside quotes.
     let words =
         file.text.split(['\n', '\r']).flat_map(|line| line.split('#').next().unwrap_or_default().split_whitespace());
     let mut words = words.peekable();
     let mut entries = Vec::new();
-    while let Some(word) = words.next() {
+    while let Some(word) = words.next_if(|_| entries.len() <= MAX_OPTIONS) {
         let offset = word.as_ptr().addr() - file.text.as_ptr().addr();
         let quoted: String = word.chars().take(60).collect();
         let expected = || {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use toml::Value;
-use warpsim_config::{PRESETS, TextFile};
+use warpsim_config::{Preset, TextFile};
 use warpsim_sim_top::{Gpu, Registry, RunOptions};
 
 use super::OWN_BINARY;
@@ -18,6 +19,10 @@ use crate::text::printable;
 const MAX_POINTS: usize = 1000;
 const MAX_RUNS: usize = 100_000;
 const MAX_NAME_BYTES: usize = 200;
+/// A label has no room for more.
+const MAX_AXES: usize = MAX_NAME_BYTES / 4;
+/// For a varied key, and for each of its values.
+const MAX_WORD_BYTES: usize = 256;
 
 /// A configuration, with one value for each key that it varies.
 pub(super) struct Point {
@@ -46,6 +51,12 @@ pub(super) fn file_name(name: &str) -> String {
     if name.starts_with('.') { format!("_{name}") } else { name }
 }
 
+/// The running binary cannot change, so it is read once.
+fn simulator_hash() -> anyhow::Result<String> {
+    static HASH: LazyLock<anyhow::Result<String>> = LazyLock::new(|| hash_file(Path::new(OWN_BINARY)));
+    HASH.as_ref().cloned().map_err(|error| anyhow!("{error:#}"))
+}
+
 impl Plan {
     pub(super) fn read(path: &Path, results: &Path, registry: &Registry) -> anyhow::Result<Self> {
         let file = TextFile::read(path)?;
@@ -66,7 +77,7 @@ impl Plan {
             "{place}: a sweep has from 1 to {MAX_RUNS} runs, but this has {count}"
         );
 
-        let (simulator_hash, runs) = (hash_file(Path::new(OWN_BINARY))?, std::path::absolute(results)?.join("runs"));
+        let (simulator_hash, runs) = (simulator_hash()?, std::path::absolute(results)?.join("runs"));
         let flags = sweep.profile.then(|| "--profile".to_owned());
         let flags: Vec<_> = flags.into_iter().chain(sweep.max_cycles.map(|n| format!("--max-cycles={n}"))).collect();
         let (mut programs, mut jobs, mut names) = (Vec::new(), Vec::new(), Names::default());
@@ -114,12 +125,19 @@ impl Names {
 type Axis = (String, Vec<String>);
 
 fn add_axes(key: String, value: &Value, axes: &mut Vec<Axis>) -> anyhow::Result<()> {
+    ensure!(key.len() <= MAX_WORD_BYTES, "a key is longer than the limit of {MAX_WORD_BYTES} bytes");
     match value {
         Value::Table(table) => {
             table.iter().try_for_each(|(part, value)| add_axes(format!("{key}.{part}"), value, axes))?
         }
         _ if axes.iter().any(|(earlier, _)| *earlier == key) => bail!("`{key}` is varied twice"),
-        Value::Array(values) if !values.is_empty() => axes.push((key, values.iter().map(word).collect())),
+        _ if axes.len() == MAX_AXES => bail!("more than the limit of {MAX_AXES} keys are varied"),
+        Value::Array(values) if !values.is_empty() => {
+            let words: Vec<_> = values.iter().map(word).collect();
+            let all_fit = words.iter().all(|word| word.len() <= MAX_WORD_BYTES);
+            ensure!(all_fit, "a value of `{key}` is longer than the limit of {MAX_WORD_BYTES} bytes");
+            axes.push((key, words));
+        }
         _ => bail!("`{key}` needs a list of one or more values"),
     }
     Ok(())
@@ -169,10 +187,7 @@ fn points(sweep: &Sweep, file: &TextFile, home: &Path, registry: &Registry) -> a
         let axes = axes_of([&configuration.vary, &sweep.vary], file)?;
         let count = axes.iter().fold(1, |count: usize, (_, values)| count.saturating_mul(values.len()));
         ensure!(count <= MAX_POINTS - points.len(), "{place}: a sweep has at most {MAX_POINTS} configurations");
-        let locate = |gpu: &PathBuf| {
-            let is_preset = PRESETS.iter().any(|preset| gpu.as_os_str().eq_ignore_ascii_case(preset.name));
-            if is_preset { gpu.clone() } else { home.join(gpu) }
-        };
+        let locate = |gpu: &PathBuf| if Preset::named(gpu).is_some() { gpu.clone() } else { home.join(gpu) };
         let gpus: Vec<_> = sweep.gpu.layers().iter().chain(configuration.gpu.layers()).map(locate).collect();
         for values in combinations(&axes) {
             let label = label(&configuration.name, &values);
