@@ -4,38 +4,65 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolIndex};
 use warpsim_model::Map;
 
+use crate::images::{Allowance, mentions};
+
 const SIZED_RECORD: u8 = 4;
 const REGISTER_COUNT: u8 = 0x2f;
 
+/// The sections whose names `is_wanted` accepts. Sections and names can overlap, so each is taken from the allowance.
+fn sections<'a>(
+    file: &ElfFile64<'a, LittleEndian>,
+    is_wanted: fn(&str) -> bool,
+    allowance: &mut Allowance,
+) -> Result<Vec<&'a [u8]>, String> {
+    let mut wanted = Vec::new();
+    for section in file.sections() {
+        let name = section.name().map_err(unreadable)?;
+        let data = if is_wanted(name) { section.data().map_err(unreadable)? } else { &[] };
+        allowance.take_bytes(name.len() + data.len())?;
+        wanted.extend(Some(data).filter(|data| !data.is_empty()));
+    }
+    Ok(wanted)
+}
+
+fn unreadable(error: object::Error) -> String {
+    format!("a cubin of the program cannot be read: {error}")
+}
+
 /// With line information, a cubin has the text of each module that went into it, with NUL in place of newline.
-pub(crate) fn kept_ptx(cubin: &[u8]) -> object::Result<Vec<String>> {
-    let mut modules: Vec<String> = Vec::new();
-    for section in ElfFile64::<LittleEndian>::parse(cubin)?.sections() {
-        if section.name()?.starts_with(".nv_debug_ptx_txt") {
-            let mut text = String::new();
-            for line in String::from_utf8_lossy(section.data()?).split('\0') {
-                if line.starts_with(".version") && text.contains(".version") {
-                    modules.push(std::mem::take(&mut text));
-                }
-                text.extend([line, "\n"]);
+pub(crate) fn kept_ptx(cubin: &[u8], allowance: &mut Allowance) -> Result<Vec<Vec<u8>>, String> {
+    let file = ElfFile64::parse(cubin).map_err(unreadable)?;
+    let mut modules = Vec::new();
+    for section in sections(&file, |name| name.starts_with(".nv_debug_ptx_txt"), allowance)? {
+        let (mut text, mut has_version) = (Vec::new(), false);
+        for line in section.split(|&byte| byte == 0) {
+            if line.starts_with(b".version") && has_version {
+                allowance.take_module()?;
+                modules.push(std::mem::take(&mut text));
             }
-            modules.push(text);
+            has_version |= mentions(line, ".version");
+            text.extend(line);
+            text.push(b'\n');
         }
+        allowance.take_module()?;
+        modules.push(text);
     }
     Ok(modules)
 }
 
-pub(crate) fn register_counts(cubin: &[u8]) -> object::Result<Map<String, u32>> {
-    let file = ElfFile64::<LittleEndian>::parse(cubin)?;
-    let mut records = file.section_by_name(".nv.info").map(|section| section.data()).transpose()?.unwrap_or_default();
+pub(crate) fn register_counts(cubin: &[u8], allowance: &mut Allowance) -> Result<Map<String, u32>, String> {
+    let file = ElfFile64::parse(cubin).map_err(unreadable)?;
+    let mut records = sections(&file, |name| name == ".nv.info", allowance)?.first().copied().unwrap_or_default();
     let mut counts = Map::default();
     while let Some(&[format, attribute, low, high]) = records.split_off(..4) {
         let length = if format == SIZED_RECORD { u16::from_le_bytes([low, high]).into() } else { 0 };
         if let (REGISTER_COUNT, ([symbol, count], [])) =
             (attribute, records.split_off(..length).unwrap_or_default().as_chunks())
         {
-            let symbol = file.symbol_by_index(SymbolIndex(u32::from_le_bytes(*symbol) as usize))?;
-            counts.insert(symbol.name()?.to_owned(), u32::from_le_bytes(*count));
+            let symbol = file.symbol_by_index(SymbolIndex(u32::from_le_bytes(*symbol) as usize));
+            let name = symbol.and_then(|symbol| symbol.name()).map_err(unreadable)?;
+            allowance.take_bytes(name.len())?;
+            counts.insert(name.to_owned(), u32::from_le_bytes(*count));
         }
     }
     Ok(counts)

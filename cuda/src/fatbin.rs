@@ -1,14 +1,12 @@
 //! Finds the PTX and the cubins in nvcc's fat binaries.
 
-use std::borrow::Cow;
-
 pub(crate) const CONTAINER_MAGIC: u64 = 0xba55_ed50;
 const CONTAINER_HEADER_BYTES: usize = 16;
 const ENTRY_HEADER_BYTES: usize = 64;
-const LZ4: u64 = 0x2000;
-const ZSTD: u64 = 0x8000;
-/// The most that an entry may decompress to.
-const MAX_ENTRY_BYTES: u64 = 1 << 30;
+pub(crate) const LZ4: u64 = 0x2000;
+pub(crate) const ZSTD: u64 = 0x8000;
+/// Each further byte of a match's length adds at most this.
+const LZ4_MAX_RATIO: usize = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -70,17 +68,29 @@ fn entry<'a>(body: &mut &'a [u8]) -> Result<Entry<'a>, String> {
     })
 }
 
-impl<'a> Entry<'a> {
-    pub(crate) fn contents(&self) -> Result<Cow<'a, [u8]>, String> {
-        let decompressed = match self.flags & (LZ4 | ZSTD) {
-            0 => return Ok(self.stored.into()),
-            _ if self.full_bytes > MAX_ENTRY_BYTES => Err(format!("it exceeds the limit of {MAX_ENTRY_BYTES} bytes")),
+impl Entry<'_> {
+    /// The most that [`Self::contents`] can give.
+    pub(crate) fn bytes(&self) -> usize {
+        if self.flags & (LZ4 | ZSTD) == 0 { self.stored.len() } else { self.full_bytes as usize }
+    }
+
+    pub(crate) fn contents(&self) -> Result<Vec<u8>, String> {
+        self.unpack().map_err(|why| format!("an entry of a fat binary cannot be decompressed: {why}"))
+    }
+
+    fn unpack(&self) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+        let mut contents = Vec::new();
+        contents.try_reserve_exact(self.bytes())?;
+        match self.flags & (LZ4 | ZSTD) {
+            0 => contents.extend(self.stored),
             LZ4 => {
-                lz4_flex::block::decompress(self.stored, self.full_bytes as usize).map_err(|error| error.to_string())
+                contents.resize(self.bytes().min(LZ4_MAX_RATIO * self.stored.len()), 0);
+                let filled = lz4_flex::block::decompress_into(self.stored, &mut contents)?;
+                contents.truncate(filled);
             }
-            _ => zstd::bulk::decompress(self.stored, self.full_bytes as usize).map_err(|error| error.to_string()),
-        };
-        decompressed.map(Cow::Owned).map_err(|why| format!("an entry of a fat binary cannot be decompressed: {why}"))
+            _ => _ = zstd::bulk::Decompressor::new()?.decompress_to_buffer(self.stored, &mut contents)?,
+        }
+        Ok(contents)
     }
 }
 
@@ -91,12 +101,12 @@ pub(crate) fn best<'a>(entries: &[Entry<'a>], kind: Kind, architecture: u32) -> 
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use proptest::prelude::*;
 
     use super::*;
 
-    fn encode(kind: u16, architecture: u32, flags: u64, contents: &[u8]) -> Vec<u8> {
+    pub(crate) fn encode(kind: u16, architecture: u32, flags: u64, contents: &[u8]) -> Vec<u8> {
         let mut stored = match flags {
             LZ4 => lz4_flex::block::compress(contents),
             ZSTD => zstd::bulk::compress(contents, 1).unwrap(),
@@ -115,7 +125,7 @@ mod tests {
         [header, stored].concat()
     }
 
-    fn container(entries: &[Vec<u8>]) -> Vec<u8> {
+    pub(crate) fn container(entries: &[Vec<u8>]) -> Vec<u8> {
         let body = entries.concat();
         [&0xba55_ed50u32.to_le_bytes()[..], &[1, 0, 16, 0], &(body.len() as u64).to_le_bytes(), &body].concat()
     }
@@ -130,7 +140,7 @@ mod tests {
             let encoded: Vec<_> = entries.iter().map(|(flags, contents)| encode(1, 70, *flags, contents)).collect();
             let bytes = container(&encoded);
             let container = &containers(&bytes).unwrap()[0];
-            let found: Vec<_> = container.iter().map(|entry| entry.contents().unwrap().to_vec()).collect();
+            let found: Vec<_> = container.iter().map(|entry| entry.contents().unwrap()).collect();
             prop_assert_eq!(found, entries.into_iter().map(|(_, contents)| contents).collect::<Vec<_>>());
         }
 
