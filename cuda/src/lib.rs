@@ -19,6 +19,9 @@ mod recording;
 mod replay;
 mod shims;
 
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use images::read as read_image;
 pub use process::{Finished, ProcessError, Reporter, run_program};
 pub use recording::{CAPTURE, Recorder};
 pub use replay::{ReplayError, replay};

@@ -35,6 +35,9 @@ mod console;
 mod csv_file;
 mod description;
 mod doctor;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod html;
 mod interrupt;
 mod lanes;
