@@ -50,7 +50,7 @@ impl Source {
         Self::new(name, text)
     }
 
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.name
     }
 
@@ -58,12 +58,12 @@ impl Source {
         &self.text
     }
 
-    pub(crate) fn slice(&self, span: Span) -> &str {
+    pub fn slice(&self, span: Span) -> &str {
         &self.text[span.start as usize..span.end as usize]
     }
 
     /// The line, counted from 1, on which `span` starts.
-    pub(crate) fn line(&self, span: Span) -> usize {
+    pub fn line(&self, span: Span) -> usize {
         let page = span.start as usize / PAGE_BYTES;
         let lines_before = self.lines_before.get_or_init(|| {
             let pages =
