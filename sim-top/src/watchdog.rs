@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use warpsim_model::{Cycle, Fault, FaultKind};
-use warpsim_sm::{Liveness, Spinning, Suspect};
+use warpsim_sm::{BlockStart, Liveness, Spinning, Suspect};
 
 use crate::engine::Engine;
 use crate::work::Work;
@@ -77,7 +77,7 @@ impl Watchdog {
             self.stop_watching(engine, Watch::From(now + self.patience));
             return Ok(None);
         }
-        Ok(self.look_for_livelock(engine, now))
+        Ok(self.look_for_livelock(engine, now).map(|warning| warning + &blocks_without_room(work)))
     }
 
     fn stop_watching(&mut self, engine: &mut Engine, next: Watch) {
@@ -140,6 +140,16 @@ fn report(what: &str, lines: &[String]) -> Fault {
 /// The end of a list of which only the first `shown` are shown.
 fn rest(count: usize, shown: usize, indent: &str, what: &str) -> String {
     if count > shown { format!("{indent}and {} more {what}", count - shown) } else { String::new() }
+}
+
+/// They may be what the others wait for, as in a barrier across a grid that is too large.
+fn blocks_without_room(work: &Work) -> String {
+    let kernel = work.dispatchable.iter().chain(&work.untimed).next();
+    let line = |BlockStart { id, kernel, .. }: &BlockStart| {
+        let (left, name) = (kernel.shape().grid.volume() - id.index, kernel.name());
+        format!("\n  {left} blocks of kernel {name} cannot start until a block finishes")
+    };
+    kernel.map(|kernel| line(&work.grids[kernel].next)).unwrap_or_default()
 }
 
 /// Lists each loop once, under the first warp that is in it.

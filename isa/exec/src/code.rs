@@ -186,7 +186,7 @@ impl Code {
     }
 
     /// A guess at the count that `ptxas` would choose, for when that is not known.
-    pub fn estimated_registers(&self) -> u32 {
+    pub(crate) fn estimated_registers(&self) -> u32 {
         let widest = self.program.functions.iter().map(|function| function.rows.len()).max();
         widest.unwrap_or_default().clamp(16, 255) as u32
     }

@@ -106,6 +106,13 @@ fn so_do_a_spin_that_sleeps_an_empty_loop_and_a_wait_at_an_mbarrier() {
 }
 
 #[test]
+fn the_warning_counts_the_blocks_that_have_no_room() {
+    for options in MODES.map(|mode| format!("{mode} sm.occupancy.blocks=1")) {
+        assert_warns(&probe(5, 1, SPIN), &options, &["3 blocks of kernel probe cannot start"]);
+    }
+}
+
+#[test]
 fn a_lock_within_a_warp_is_a_livelock_on_a_stack() {
     for options in MODES.map(|mode| format!("{mode} sm.reconvergence=stack")) {
         assert_warns(&catalogue::locked_count(), &options, &["atom.", "sm.reconvergence=independent"]);
