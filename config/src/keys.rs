@@ -40,8 +40,7 @@ pub(crate) const SECTIONS: &[Section] = &[
     Section {
         paths: &["device"],
         summary: "What the program is told, and what launches must keep to",
-        keys:
-            "
+        keys: "
             name: The device's name
             compute_major: Compute capability, before the point
             compute_minor: Compute capability, after the point

@@ -14,7 +14,7 @@ pub const SMALL_CACHES: &str = "sm.ldst.unified_kib=0 sm.ldst.l1.sets=32 sm.ldst
 const CROWDED: &str = "clusters=2 memory.channels=2 sm.schedulers=2 sm.fetch.throughput=1 sm.trackers.enabled=true";
 
 /// Each configuration key that chooses a policy, with the names that it can take.
-fn listed() -> Vec<(String, Vec<String>)> {
+pub fn listed() -> Vec<(String, Vec<String>)> {
     let listing = String::from_utf8(Command::new(WARPSIM).arg("list").output().unwrap().stdout).unwrap();
     let mut keys = Vec::new();
     for kind in listing.split_once("Policies").unwrap().1.split("\n\n").skip(1) {
