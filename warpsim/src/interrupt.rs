@@ -18,7 +18,10 @@ const POLL: Duration = Duration::from_millis(10);
 /// From now on Ctrl-C, SIGTERM and a closed terminal only set `stop`. A second Ctrl-C ends the process at once.
 pub(crate) fn catch(stop: Arc<AtomicBool>) -> anyhow::Result<Arc<AtomicBool>> {
     survive_file_size_limit();
-    flag::register_conditional_default(SIGINT, stop.clone()).context("cannot catch Ctrl-C")?;
+    let has_had_one = Arc::new(AtomicBool::new(false));
+    flag::register_conditional_default(SIGINT, has_had_one.clone())
+        .and_then(|_| flag::register(SIGINT, has_had_one))
+        .context("cannot catch Ctrl-C")?;
     for signal in [SIGINT, SIGTERM].into_iter().chain((!is_under_nohup()).then_some(SIGHUP)) {
         flag::register(signal, stop.clone()).with_context(|| format!("cannot catch signal {signal}"))?;
     }
