@@ -1,4 +1,4 @@
-//! Builds the shim's libraries, so that the binary can carry them.
+//! Builds the shim's libraries and the keeper, so that the binary can carry them.
 //!
 //! The shim is one static library that `cc` turns into each shared one, because only a version script of our own can
 //! give its symbols the version that programs ask for. A little generated C says which library it is, and has a weak
@@ -23,8 +23,9 @@ fn stand_ins(library: u32, names: &str) -> String {
 }
 
 fn main() {
-    println!("cargo::rerun-if-changed=shim");
-    println!("cargo::rerun-if-changed=src/protocol.rs");
+    for source in ["shim", "keeper", "src/protocol.rs", "src/family.rs"] {
+        println!("cargo::rerun-if-changed={source}");
+    }
     println!("cargo::rerun-if-env-changed=CC");
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let out = PathBuf::from(variable("OUT_DIR"));
@@ -33,10 +34,15 @@ fn main() {
         command.current_dir(&out).args(["-shared", "-fPIC", "-s", &format!("-Wl,-soname,{name}"), "-o", name]);
         command
     };
-    run(Command::new(variable("RUSTC"))
-        .args(["shim/lib.rs", "--crate-name=shim", "--crate-type=staticlib", "--edition=2024"])
-        .args(["-Copt-level=s", "-Cpanic=abort", "-Clto", "-Ccodegen-units=1", "--target", &variable("TARGET"), "-o"])
-        .arg(out.join("shim.a")));
+    let rustc = |name: &str| {
+        let mut command = Command::new(variable("RUSTC"));
+        command.args(["--edition=2024", "-Copt-level=s", "-Cpanic=abort", "-Ccodegen-units=1"]);
+        command.args(["--target", &variable("TARGET"), "-o"]).arg(out.join(name));
+        command
+    };
+    let linker = env::var("CC").map(|compiler| format!("-Clinker={compiler}"));
+    run(rustc("keeper").args(["keeper/main.rs", "--crate-name=keeper", "-Cstrip=symbols"]).args(linker));
+    run(rustc("shim.a").args(["shim/lib.rs", "--crate-name=shim", "--crate-type=staticlib", "-Clto"]));
     let (runtime, driver) = (include_str!("shim/names/runtime.txt"), include_str!("shim/names/driver.txt"));
     for (name, library, names, exports) in [
         ("libcudart.so.12", 12, runtime, "libcudart.so.12 { global: cuda*; __cuda*; local: *; };"),

@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::ffi::{OsStr, c_int, c_void};
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, ErrorKind, Write};
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::errors::{self, Status};
@@ -36,8 +37,12 @@ struct Connection {
 }
 
 /// Ends the program, which cannot go on without its GPU. Its exit handlers would only call CUDA again.
-fn give_up(error: impl std::fmt::Display) -> ! {
-    let _ = writeln!(io::stderr(), "warpsim: the program is stopped, because its simulated GPU is gone: {error}");
+fn give_up(error: io::Error) -> ! {
+    let why = match error.kind() {
+        ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => String::new(),
+        _ => format!(": {error}"),
+    };
+    let _ = writeln!(io::stderr(), "warpsim: the program is stopped, because its simulated GPU is gone{why}");
     // SAFETY: a null file means all of them.
     unsafe { fflush(std::ptr::null_mut()) };
     _exit(125)
@@ -121,18 +126,35 @@ impl Connection {
     }
 }
 
-/// Each call has a connection to itself, so a thread that waits holds up no other.
+/// The process that has made the first call.
+static OWNER: OnceLock<u32> = OnceLock::new();
+
+/// As in CUDA, such a child cannot use what its parent has set up.
+pub fn is_forked_after_use() -> bool {
+    OWNER.get().is_some_and(|&owner| owner != std::process::id())
+}
+
 pub fn send(call: Call, words: &[u64], payload: &[u8]) -> Status<Message> {
-    static IDLE: Mutex<Vec<Connection>> = Mutex::new(Vec::new());
-    static OWNER: OnceLock<u32> = OnceLock::new();
-    let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-    // As in CUDA, a forked child cannot use what its parent has set up.
-    if *OWNER.get_or_init(std::process::id) != std::process::id() {
+    if is_forked_after_use() {
+        static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+        if !HAS_WARNED.swap(true, Ordering::Relaxed) {
+            let warning = "a process that was forked after its parent had used CUDA gets only errors, as on a GPU";
+            let _ = writeln!(io::stderr(), "warpsim: warning: {warning}");
+        }
         return Err(errors::NOT_INITIALISED);
     }
     if IS_IN_HOST_FUNCTION.get() {
         return Err(errors::NOT_PERMITTED);
     }
+    crate::registration::send_pending();
+    send_now(call, words, payload)
+}
+
+/// Each call has a connection to itself, so a thread that waits holds up no other.
+pub fn send_now(call: Call, words: &[u64], payload: &[u8]) -> Status<Message> {
+    static IDLE: Mutex<Vec<Connection>> = Mutex::new(Vec::new());
+    let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    OWNER.get_or_init(std::process::id);
     let request =
         Message { thread: gettid(), is_per_thread: IS_PER_THREAD.get(), ..Message::new(call as u32, words, payload) };
     let found = idle().pop();

@@ -1,16 +1,58 @@
 //! The connections to a running CUDA process.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use warpsim_device_memory::{DeviceMemory, SharedPages};
 
+use crate::door::TICK;
+use crate::family;
 use crate::program::{Program, Rows, path_of};
 use crate::protocol::{Errand, Message, STAGING_BYTES};
 use crate::recording::Recorder;
 
+/// Waits for its process only while that is alive and the run goes on. A forked child may keep the other end open.
+struct Socket {
+    stream: UnixStream,
+    pid: i32,
+    stop: Arc<AtomicBool>,
+}
+
+impl Socket {
+    fn patiently(&mut self, mut action: impl FnMut(&mut UnixStream) -> io::Result<usize>) -> io::Result<usize> {
+        loop {
+            match action(&mut self.stream) {
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                result => return result,
+            }
+            if self.stop.load(Ordering::Relaxed) || !family::is_alive(self.pid) {
+                return Err(ErrorKind::BrokenPipe.into());
+            }
+        }
+    }
+}
+
+impl Read for Socket {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.patiently(|stream| stream.read(bytes))
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.patiently(|stream| stream.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 struct Link {
-    socket: BufReader<UnixStream>,
+    socket: BufReader<Socket>,
     staging: SharedPages,
 }
 
@@ -27,13 +69,23 @@ impl<'a> Connections<'a> {
         Self { pid, links: Vec::new(), lost: None, recorder }
     }
 
-    pub(crate) fn add_link(&mut self, socket: UnixStream) -> io::Result<()> {
-        self.links.push(Link { socket: BufReader::new(socket), staging: SharedPages::new(STAGING_BYTES)? });
+    pub(crate) fn add_link(&mut self, stream: UnixStream, stop: Arc<AtomicBool>) -> io::Result<()> {
+        stream.set_read_timeout(Some(TICK)).and(stream.set_write_timeout(Some(TICK)))?;
+        let socket = BufReader::new(Socket { stream, pid: self.pid, stop });
+        self.links.push(Link { socket, staging: SharedPages::new(STAGING_BYTES)? });
         Ok(())
     }
 
     pub(crate) fn sockets(&self) -> impl Iterator<Item = &UnixStream> {
-        self.links.iter().map(|link| link.socket.get_ref())
+        self.links.iter().map(|link| &link.socket.get_ref().stream)
+    }
+
+    /// Nothing is sent or received after this. Returns why a link has broken, unless the process had just ended.
+    pub(crate) fn hang_up(&mut self) -> Option<io::Error> {
+        // A process that is still there learns of it now, and not once its kernels have run.
+        self.sockets().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        let endings = [ErrorKind::UnexpectedEof, ErrorKind::BrokenPipe, ErrorKind::ConnectionReset];
+        self.lost.replace(ErrorKind::BrokenPipe.into()).filter(|error| !endings.contains(&error.kind()))
     }
 
     pub(crate) fn receive_call(&mut self, link: usize) -> Option<Message> {
@@ -44,11 +96,7 @@ impl<'a> Connections<'a> {
         self.recorder.as_deref_mut().map(action);
     }
 
-    fn on_socket<T>(
-        &mut self,
-        link: usize,
-        action: impl FnOnce(&mut BufReader<UnixStream>) -> io::Result<T>,
-    ) -> Option<T> {
+    fn on_socket<T>(&mut self, link: usize, action: impl FnOnce(&mut BufReader<Socket>) -> io::Result<T>) -> Option<T> {
         if self.lost.is_some() {
             return None;
         }
@@ -87,11 +135,12 @@ impl Program for Connections<'_> {
         path_of(&self.links[link].staging.file)
     }
 
-    fn read(&mut self, link: usize, rows: Rows) {
-        self.errand(link, Errand::Read, &rows.words(), &[]);
-        if let Some(recorder) = &mut self.recorder {
+    fn read(&mut self, link: usize, rows: Rows) -> bool {
+        let has_come = self.errand(link, Errand::Read, &rows.words(), &[]);
+        if let Some(recorder) = self.recorder.as_mut().filter(|_| has_come) {
             recorder.read(rows, &self.links[link].staging.bytes[..rows.bytes()]);
         }
+        has_come
     }
 
     fn write(&mut self, link: usize, rows: Rows) {

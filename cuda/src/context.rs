@@ -6,6 +6,7 @@ mod conditionals;
 mod copies;
 mod device;
 mod dispatch;
+mod ending;
 mod executables;
 mod graphs;
 mod kernels;
@@ -187,6 +188,9 @@ impl<'a, P: Program + 'a> Context<'a, P> {
 impl Context<'_> {
     pub(crate) fn serve(&mut self, link: usize, request: &Message) {
         (self.link, self.caller) = (link, (request.thread, request.is_per_thread));
+        if self.is_waiting(link) {
+            return self.fail("the program's CUDA library sent a call before the last had been answered");
+        }
         let served = match (Call::ALL.get(request.code as usize), self.sticky) {
             (Some(&call), None) | (Some(&call @ (Call::Hello | Call::NextHostFunction)), _) => {
                 self.note_call(call);
@@ -207,9 +211,12 @@ impl Context<'_> {
         self.failed_calls >= CALLS_AFTER_FAILURE
     }
 
-    /// The process has ended, or is to be stopped. Returns what its remaining kernels print.
-    pub(crate) fn finish(&mut self) -> Vec<u8> {
-        let served = if self.sticky.is_none() { self.drain().and_then(|()| self.reset(false)) } else { reply(&[]) };
+    /// The process has ended, or is to be stopped. Its remaining kernels run until `gives_up`. Returns what they print.
+    pub(crate) fn finish(&mut self, gives_up: &mut dyn FnMut() -> bool) -> Vec<u8> {
+        let served = match self.sticky {
+            None => self.drain(gives_up).and_then(|()| self.reset(false)),
+            Some(_) => reply(&[]),
+        };
         self.report(served);
         self.gpu.take_output()
     }

@@ -2,14 +2,18 @@
 //!
 //! The program is started with a thin `libcudart` and `libcuda` (the `shim` folder) in front of NVIDIA's. They forward
 //! each call over a private socket to this process, which serves it from a [`warpsim_sim_top::Gpu`]. The GPU advances
-//! only while the program waits for it, so the results do not depend on how fast the host is.
+//! only while the program waits for it, so the results do not depend on how fast the host is. A small process
+//! between the two (the `keeper` folder) sees to it that nothing of the program outlives the run.
 
 mod connections;
 mod context;
 mod cubin;
+mod door;
 mod error_texts;
+mod family;
 mod fatbin;
 mod images;
+mod keeper;
 mod libraries;
 mod process;
 mod program;

@@ -39,24 +39,38 @@ pub(crate) fn closed(path: &str) -> Option<String> {
     ))
 }
 
+type Elf<'a> = ElfFile64<'a, LittleEndian, &'a ReadCache<File>>;
+
+/// A pipe would keep its reader waiting.
+fn inspect<T>(path: &Path, look: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
+    let cache = ReadCache::new(path.is_file().then(|| File::open(path).ok())??);
+    look(&Elf::parse(&cache).ok()?)
+}
+
+fn registers_with_shared_runtime(file: &Elf<'_>) -> bool {
+    file.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name() == Ok("__cudaRegisterFatBinary"))
+}
+
+pub(crate) fn has_shared_runtime(path: &Path) -> bool {
+    inspect(path, |file| Some(registers_with_shared_runtime(file))).unwrap_or(false)
+}
+
 /// Why this executable or library cannot run, if that shows in its file.
 pub(crate) fn obstacle(path: &Path) -> Option<String> {
-    closed(&path.to_string_lossy()).or_else(|| {
-        let cache = ReadCache::new(File::open(path).ok()?);
-        let file = ElfFile64::<LittleEndian, _>::parse(&cache).ok()?;
-        let imports = |name| file.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name() == Ok(name));
+    let look = |file: &Elf<'_>| {
         // nvcc's linker adds a wrapper of version 2 even to a program that uses only the driver. So a static runtime
         // after a device link shows only when it starts.
         let wrappers = file.section_by_name(".nvFatBinSegment").and_then(|section| section.data().ok());
         let has_kernels = wrappers.unwrap_or_default().chunks(WRAPPER_BYTES).any(|wrapper| wrapper.get(4) == Some(&1));
-        let is_static = has_kernels && !imports("__cudaRegisterFatBinary");
+        let is_static = has_kernels && !registers_with_shared_runtime(file);
         let needed = file.elf_dynamic_table().ok().and_then(|table| {
             let names =
                 table.iter().filter(|entry| entry.tag == DT_NEEDED).filter_map(|entry| table.string(entry).ok());
             names.into_iter().find_map(|name| closed(&String::from_utf8_lossy(name)))
         });
         needed.or_else(|| is_static.then(|| static_runtime(path)))
-    })
+    };
+    closed(&path.to_string_lossy()).or_else(|| inspect(path, look))
 }
 
 pub(crate) fn static_runtime(path: &Path) -> String {

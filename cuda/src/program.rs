@@ -51,8 +51,8 @@ pub(crate) trait Program {
     /// Where the program finds the staging area.
     fn staging_path(&self, link: usize) -> String;
 
-    /// Brings the source of a copy into the staging area.
-    fn read(&mut self, link: usize, rows: Rows);
+    /// Brings the source of a copy into the staging area. Returns whether it could.
+    fn read(&mut self, link: usize, rows: Rows) -> bool;
 
     /// Takes the staging area to the target of a copy.
     fn write(&mut self, link: usize, rows: Rows);

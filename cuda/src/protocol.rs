@@ -536,17 +536,20 @@ impl Message {
         let mut header = [[0; 8]; 6];
         stream.read_exact(header.as_flattened_mut())?;
         let [code, thread, flags, words, payload, output] = header.map(u64::from_le_bytes);
+        let narrow = |word: u64| u32::try_from(word).unwrap_or(u32::MAX);
         let mut read = |length: u64| {
             if length > MAX_PAYLOAD_BYTES {
                 let why = format!("a message of {length} bytes exceeds the limit of {MAX_PAYLOAD_BYTES}");
                 return Err(io::Error::other(why));
             }
-            let mut bytes = vec![0; length as usize];
-            stream.read_exact(&mut bytes).map(|()| bytes)
+            // A length alone is no reason to take much memory.
+            let mut bytes = Vec::with_capacity(STAGING_BYTES.min(length as usize));
+            let is_whole = stream.by_ref().take(length).read_to_end(&mut bytes)? as u64 == length;
+            if is_whole { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
         };
         Ok(Self {
-            code: code as u32,
-            thread: thread as u32,
+            code: narrow(code),
+            thread: narrow(thread),
             is_per_thread: flags & 1 != 0,
             is_errand: flags & 2 != 0,
             is_sticky: flags & 4 != 0,

@@ -86,7 +86,7 @@ impl Player<'_> {
                 self.fail("a copy runs that had not when the captured program ended, so its data is not known");
             }
         }
-        io::stdout().write_all(&self.context.server().finish())?;
+        io::stdout().write_all(&self.context.server().finish(&mut || false))?;
         if is_cut_off {
             self.fail(CUT_OFF);
         }

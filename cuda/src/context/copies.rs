@@ -4,7 +4,7 @@ use warpsim_device_memory::{DeviceMemory, Residence};
 use warpsim_model::StreamId;
 
 use super::waits::Chore;
-use super::{Context, Refusal, Served, require};
+use super::{Context, Refusal, Served, require, unsupported};
 use crate::program::Rows;
 use crate::protocol::{Copying, Fill, Place, STAGING_BYTES};
 
@@ -13,6 +13,9 @@ const INVALID_DIRECTION: Refusal = Refusal::Status(21);
 
 /// As in CUDA, an asynchronous upload of ordinary memory up to this size is staged, and a larger one waits.
 const STAGED_UPLOAD_BYTES: u64 = 64 << 10;
+
+/// Within the device, each row is queued apart.
+const MAX_ROWS: u64 = 1 << 24;
 
 #[derive(Clone, Copy, Debug)]
 struct Region {
@@ -91,7 +94,13 @@ impl Context<'_> {
                 .memory()
                 .bytes(region.address, region.at(extent[0], extent[1] - 1, extent[2] - 1) - region.address)?;
         }
-        Ok(Boxes::joined(regions, extent))
+        let boxes = Boxes::joined(regions, extent);
+        if !regions.iter().any(Region::is_private) && boxes.extent[1] * boxes.extent[2] > MAX_ROWS {
+            return Err(unsupported(format!(
+                "a copy or fill has more than {MAX_ROWS} separate rows, which is the limit"
+            )));
+        }
+        Ok(boxes)
     }
 
     fn region(&self, place: Place, copy: &Copying, extent: [u64; 3]) -> Served<Region> {
@@ -177,9 +186,10 @@ impl Context<'_> {
         if to.is_private() || !self.is_pageable(&from) {
             return Ok(false);
         }
-        self.program.read(self.link, Rows::one(from.address, width as usize));
-        let bytes = self.program.staging(self.link)[..width as usize].to_vec();
-        self.gpu.queue_upload(stream, to.address, bytes)?;
+        if self.program.read(self.link, Rows::one(from.address, width as usize)) {
+            let bytes = self.program.staging(self.link)[..width as usize].to_vec();
+            self.gpu.queue_upload(stream, to.address, bytes)?;
+        }
         Ok(true)
     }
 
@@ -187,8 +197,10 @@ impl Context<'_> {
     pub(super) fn copy_through_staging(&mut self, transfer: Transfer) -> Served<()> {
         let [target, source] = transfer.regions;
         for ([to, from], width, rows) in transfer.pieces() {
-            if source.is_private() {
-                self.program.read(self.link, Rows { address: from, pitch: source.pitches[0], width, count: rows });
+            let wanted = Rows { address: from, pitch: source.pitches[0], width, count: rows };
+            // The program has crashed on a bad pointer, and the copy may be of any length.
+            if source.is_private() && !self.program.read(self.link, wanted) {
+                break;
             }
             for (row, bytes) in (0..rows).zip(self.program.staging(self.link).chunks_mut(width as usize)) {
                 if !source.is_private() {

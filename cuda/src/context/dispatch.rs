@@ -6,11 +6,17 @@ use super::{Context, INVALID_HANDLE, INVALID_VALUE, Served, reply, unsupported};
 use crate::properties;
 use crate::protocol::{Call, Listing, Message, Operation, Words};
 
+/// A path can be this long.
+const MAX_QUOTED_BYTES: usize = 4096;
+
 impl Context<'_> {
     pub(super) fn dispatch(&mut self, call: Call, request: &Message) -> Served {
         let ([a, b, c, d], payload) = (request.first(), request.payload.as_slice());
         let after = |count: usize| request.words.get(count..).unwrap_or_default();
         let text = || String::from_utf8_lossy(payload).into_owned();
+        // What is shown to the user.
+        let quoted =
+            || String::from_utf8_lossy(&payload[..payload.len().min(MAX_QUOTED_BYTES)]).replace(char::is_control, "?");
         let done = |()| Message::default();
         match call {
             Call::Hello => self.greet(a),
@@ -18,10 +24,10 @@ impl Context<'_> {
             Call::RegisterKernel => self.register_kernel(a, b, text()),
             Call::RegisterVariable => self.register_variable(a, b, text()),
             Call::RegisterManaged => self.register_managed(a, b, c, text()),
-            Call::ExportTable => self.export_table(&text()),
-            Call::Ignored => self.ignore(&text()),
+            Call::ExportTable => self.export_table(&quoted()),
+            Call::Ignored => self.ignore(&quoted()),
             Call::Unsupported => {
-                Err(unsupported(format!("the program called {}, which warpsim does not support", text())))
+                Err(unsupported(format!("the program called {}, which warpsim does not support", quoted())))
             }
             Call::NextHostFunction => self.next_host_function(),
 

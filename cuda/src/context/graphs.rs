@@ -8,6 +8,9 @@ use crate::protocol::{Listing, Message, Operation, Words};
 /// How deep graphs can be within each other.
 const MAX_DEPTH: u32 = 100;
 
+/// The graphs and nodes that there can be at once. A graph doubles each time that it is made its own child.
+const MAX_PARTS: usize = 1 << 20;
+
 pub(super) struct Graph {
     /// In the order in which they were added.
     pub(super) nodes: Vec<u64>,
@@ -40,13 +43,22 @@ impl Context<'_> {
         require(nodes.iter().all(is_ours) && BTreeSet::from_iter(nodes).len() == nodes.len())
     }
 
+    fn new_part(&mut self) -> Served<u64> {
+        if self.made.graphs.len() + self.made.nodes.len() >= MAX_PARTS {
+            return Err(unsupported(format!(
+                "the program has more than {MAX_PARTS} graphs and nodes, which is the limit"
+            )));
+        }
+        Ok(self.new_handle())
+    }
+
     pub(super) fn create_graph(&mut self, depth: u32) -> Served<u64> {
         if depth > MAX_DEPTH {
             return Err(unsupported(format!(
                 "the program nests graphs more than {MAX_DEPTH} deep, which is the limit"
             )));
         }
-        let handle = self.new_handle();
+        let handle = self.new_part()?;
         self.made.graphs.insert(handle, Graph { nodes: Vec::new(), depth });
         Ok(handle)
     }
@@ -57,11 +69,11 @@ impl Context<'_> {
         self.clone_graph(child, self.graph(graph)?.depth + 1).map(Operation::Graph)
     }
 
-    fn insert_node(&mut self, node: Node) -> u64 {
-        let handle = self.new_handle();
+    fn insert_node(&mut self, node: Node) -> Served<u64> {
+        let handle = self.new_part()?;
         self.made.graphs.entry(node.graph).and_modify(|graph| graph.nodes.push(handle));
         self.made.nodes.insert(handle, node);
-        handle
+        Ok(handle)
     }
 
     pub(super) fn clone_graph(&mut self, original: u64, depth: u32) -> Served<u64> {
@@ -74,7 +86,7 @@ impl Context<'_> {
         for &original in &originals {
             let node = self.node(original)?.clone();
             let operation = self.adopt(graph, node.operation)?;
-            clones.insert(original, self.insert_node(Node { graph, operation, original, ..node }));
+            clones.insert(original, self.insert_node(Node { graph, operation, original, ..node })?);
         }
         for original in originals {
             self.node(clones[&original])?.dependencies.iter_mut().for_each(|node| *node = clones[node]);
@@ -124,7 +136,7 @@ impl Context<'_> {
             _ => {}
         }
         let (operation, arguments, dependencies) = (self.adopt(graph, operation)?, arguments.to_vec(), after.to_vec());
-        Ok([self.insert_node(Node { graph, operation, arguments, dependencies, original: 0 }), address])
+        Ok([self.insert_node(Node { graph, operation, arguments, dependencies, original: 0 })?, address])
     }
 
     pub(super) fn destroy_node(&mut self, handle: u64) -> Served<()> {

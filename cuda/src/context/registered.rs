@@ -3,7 +3,7 @@
 //! Its pages are not shared. Copies reach it by errands, in stream order. For kernels it has a mirror at another
 //! address, which is brought up to date before the GPU runs, and whose changes go back afterwards.
 
-use warpsim_device_memory::{DeviceMemory, Residence};
+use warpsim_device_memory::{DeviceMemory, OutOfMemory, Residence};
 
 use super::{Context, INVALID_VALUE, Refusal, Served, reply, require};
 use crate::program::Rows;
@@ -62,8 +62,10 @@ impl Context<'_> {
             Some(mirror) => mirror,
             none => {
                 let padding = start % ALIGNMENT;
-                let allocation = self.gpu.memory_mut().allocate(padding + range.bytes, Residence::Pinned)?;
-                none.insert((allocation + padding, vec![0; range.bytes as usize]))
+                let bytes = range.bytes;
+                let before = bytemuck::try_zeroed_vec(bytes as usize).map_err(|()| OutOfMemory { bytes })?;
+                let allocation = self.gpu.memory_mut().allocate(padding + bytes, Residence::Pinned)?;
+                none.insert((allocation + padding, before))
             }
         };
         reply(&[*mirror + (address - start)])
@@ -82,9 +84,9 @@ impl Context<'_> {
         for (&start, range) in &mut self.made.registered {
             let Some((mirror, before)) = &mut range.mirror else { continue };
             for (address, piece) in (start..).step_by(STAGING_BYTES).zip(before.chunks_mut(STAGING_BYTES)) {
-                if self.program.errand(self.link, Errand::Read, &Rows::one(address, piece.len()).words(), &[]) {
-                    piece.copy_from_slice(&self.program.staging(self.link)[..piece.len()]);
-                }
+                // This fails only if the program has ended, perhaps because it has no such memory.
+                require(self.program.errand(self.link, Errand::Read, &Rows::one(address, piece.len()).words(), &[]))?;
+                piece.copy_from_slice(&self.program.staging(self.link)[..piece.len()]);
             }
             self.gpu.memory_mut().bytes_mut(*mirror, range.bytes)?.copy_from_slice(before);
         }

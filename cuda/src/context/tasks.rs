@@ -10,6 +10,9 @@ use super::waits::Chore;
 use super::{Context, Served, reply, require};
 use crate::protocol::{HostFunction, Operation};
 
+/// CUDA's limit.
+const MAX_ARGUMENT_BYTES: usize = 32_764;
+
 #[derive(Clone)]
 pub(super) enum Task {
     Kernel(KernelTask),
@@ -28,6 +31,7 @@ pub(super) enum Task {
 
 impl Context<'_> {
     pub(super) fn prepare(&mut self, operation: &Operation, arguments: &[u8]) -> Served<Task> {
+        require(arguments.len() <= MAX_ARGUMENT_BYTES)?;
         Ok(match *operation {
             Operation::Launch(launch) => Task::Kernel(self.prepare_kernel(&launch, arguments)?),
             Operation::Copy(copy) => self.prepare_copy(&copy)?.map_or(Task::Nothing, Task::Copy),

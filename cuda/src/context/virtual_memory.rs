@@ -49,6 +49,7 @@ impl Context<'_> {
     }
 
     pub(super) fn unmap_pages(&mut self, address: u64, bytes: u64) -> Served {
+        require(address.checked_add(bytes).is_some())?;
         self.await_all(move |this| {
             let mappings = this.mappings(address, bytes);
             require(

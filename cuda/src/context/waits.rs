@@ -12,6 +12,7 @@ use warpsim_sim_top::{Marker, Until};
 use super::conditionals::Decision;
 use super::copies::Transfer;
 use super::{CALLS_AFTER_FAILURE, Context, Refusal, Served, reply, unsupported};
+use crate::family::is_asleep;
 use crate::protocol::{Call, Errand, HostFunction, Words};
 
 const NOT_READY: Refusal = Refusal::Status(600);
@@ -20,7 +21,7 @@ const NOT_READY: Refusal = Refusal::Status(600);
 const QUERY_CYCLES: Cycle = 4096;
 
 /// The windows in one slice of a wait.
-const SLICE_STEPS: u32 = 256;
+pub(super) const SLICE_STEPS: u32 = 256;
 
 /// A process is stuck if all its threads are asleep at so many looks in a row, and may be if it makes no call for so
 /// many. There are 20 looks a second.
@@ -197,21 +198,21 @@ impl Context<'_> {
         Ok(has_moved || query.is_some() || self.waits.due.is_empty() || self.gpu.is_running())
     }
 
-    fn take_chore(&mut self, stream: StreamId) -> Option<Chore> {
+    pub(super) fn take_chore(&mut self, stream: StreamId) -> Option<Chore> {
         self.waits.chores.get_mut(&stream)?.pop_front()
     }
 
-    /// Runs what is still queued when the process has gone. Nothing can be done on its side any more.
-    pub(super) fn drain(&mut self) -> Served<()> {
+    pub(super) fn skip_host_functions(&mut self) {
         self.waits.due.drain(..).for_each(|(stream, _)| self.gpu.release(stream));
-        loop {
-            self.gpu.run(Until::Idle)?;
-            let Some(stream) = self.gpu.take_held() else { return Ok(()) };
-            match self.take_chore(stream) {
-                Some(Chore::Decide(decision)) => self.decide(stream, decision)?,
-                _ => self.gpu.release(stream),
-            }
-        }
+    }
+
+    /// Whether the last call on a link has had no reply yet.
+    pub(crate) fn is_waiting(&self, link: usize) -> bool {
+        self.waits.idle_thread == Some(link) || self.waits.waiters.iter().any(|waiter| waiter.link == link)
+    }
+
+    pub(crate) fn awaits_gpu(&self) -> bool {
+        !self.waits.waiters.is_empty()
     }
 
     /// Nothing has happened for a tick. `has_rival` is whether another process waits to be served. Returns whether it
@@ -257,13 +258,4 @@ impl Context<'_> {
         let waits = &mut self.waits;
         *(if waits.has_started { &mut waits.is_overdue } else { &mut waits.runs_unasked }) = true;
     }
-}
-
-/// Whether each of a process's threads is blocked or sleeping.
-fn is_asleep(pid: i32) -> bool {
-    let sleeps = |task: std::fs::DirEntry| {
-        let status = std::fs::read_to_string(task.path().join("stat")).unwrap_or_default();
-        status.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('S'))
-    };
-    std::fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| tasks.flatten().all(sleeps))
 }

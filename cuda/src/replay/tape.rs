@@ -135,7 +135,7 @@ impl Program for Tape<'_> {
         String::new()
     }
 
-    fn read(&mut self, _: usize, rows: Rows) {
+    fn read(&mut self, _: usize, rows: Rows) -> bool {
         if self.failure.is_none() {
             match self.data_of(rows) {
                 Ok(Some(data)) => self.staging[..data.len()].copy_from_slice(&data),
@@ -143,6 +143,7 @@ impl Program for Tape<'_> {
                 Err(error) => self.failure = Some(error),
             }
         }
+        self.failure.is_none() && !self.lacks_data
     }
 
     fn write(&mut self, link: usize, rows: Rows) {

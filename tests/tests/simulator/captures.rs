@@ -77,7 +77,8 @@ fn a_capture_replaces_an_earlier_file_only_once_it_is_whole() {
     let capture = folder.path().join("earlier");
     std::fs::write(&capture, "earlier").unwrap();
     let mut command = Command::new(common::WARPSIM);
-    command.args(["run", "--capture"]).arg(&capture).args(["--", "sh", "-c", "kill -KILL $PPID"]);
+    let kill_grandparent = "read -r _ _ _ warpsim _ </proc/$PPID/stat; kill -KILL $warpsim";
+    command.args(["run", "--capture"]).arg(&capture).args(["--", "sh", "-c", kill_grandparent]);
     assert_eq!(command.status().unwrap().code(), None);
     assert_eq!(std::fs::read_to_string(&capture).unwrap(), "earlier");
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);

@@ -20,7 +20,8 @@ fn compile(folder: &Path, name: &str, source: &str, flags: &str) -> PathBuf {
 }
 
 pub fn launcher(folder: &Path) -> [PathBuf; 2] {
-    let program = compile(folder, "program", include_str!("../../programs/without_toolkit.c"), "-pie");
+    let source = format!("#include {:?}", in_package("programs/without_toolkit.c"));
+    let program = compile(folder, "program", &source, "-pie");
     [program, in_package("kernels/compute.ptx")]
 }
 

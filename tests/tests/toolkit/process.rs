@@ -1,11 +1,11 @@
 //! How a program gets in, and what of it comes out.
 
-use std::io::{BufRead, BufReader};
+use std::ffi::OsString;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use crate::common;
-use crate::nvcc::{TOOLKITS, source};
+use crate::nvcc::{TOOLKITS, Toolkit, source};
 
 const GREETING: &str = "before
 thread 0: +0.00 0x00ff -1099511627776
@@ -22,19 +22,10 @@ fn a_program_keeps_its_output_and_its_exit_status() {
     }
 }
 
+/// nvcc's start-up code has registered the kernels by then.
 #[test]
-fn a_signal_to_warpsim_alone_ends_a_program_that_is_in_host_code() {
-    let with_cuda = TOOLKITS[0].build("host_loop", "");
-    for program in [&[with_cuda.to_str().unwrap()][..], &["sh", "-c", "echo ready; exec sleep 1000"]] {
-        let mut command = Command::new(common::WARPSIM);
-        command.args(["run", "--functional", "--"]).args(program).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut warpsim = command.spawn().unwrap();
-        let mut lines = BufReader::new(warpsim.stdout.take().unwrap()).lines();
-        assert_eq!(lines.next().unwrap().unwrap(), "ready");
-        assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", warpsim.id())]).status().unwrap().success());
-        assert_eq!(warpsim.wait().unwrap().code(), Some(130));
-        assert!(lines.next().is_none(), "the program still has its end of the pipe");
-    }
+fn a_child_that_is_forked_before_any_call_can_use_cuda() {
+    TOOLKITS.into_iter().for_each(|toolkit| drop(toolkit.assert_passes("forks", "", "")));
 }
 
 #[test]
@@ -76,14 +67,27 @@ fn a_program_without_ptx_is_refused_with_the_remedy() {
     }
 }
 
+fn path_with(toolkit: Toolkit) -> OsString {
+    let (nvcc, inherited) = (toolkit.nvcc(), std::env::var_os("PATH").unwrap());
+    let folders = nvcc.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&inherited));
+    std::env::join_paths(folders).unwrap()
+}
+
 #[test]
 fn a_source_file_is_compiled_with_the_nvcc_on_the_path() {
     for toolkit in TOOLKITS {
-        let (nvcc, inherited) = (toolkit.nvcc(), std::env::var_os("PATH").unwrap());
-        let folders = nvcc.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&inherited));
-        let path = std::env::join_paths(folders).unwrap();
+        let path = path_with(toolkit);
         let outcome = common::run("", |command| command.env("PATH", path).arg(source("greet")).args(["--", "7"]));
         assert_eq!((outcome.status, outcome.stdout.as_str()), (Some(7), GREETING), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn the_doctor_finds_nothing_missing() {
+    for toolkit in TOOLKITS {
+        let output = Command::new(common::WARPSIM).arg("doctor").env("PATH", path_with(toolkit)).output().unwrap();
+        let said = String::from_utf8(output.stdout).unwrap();
+        assert!(output.status.success() && said.contains("gave the right answer"), "{said}");
     }
 }
 
