@@ -24,5 +24,5 @@ mod writer;
 pub use digest::Digest;
 pub use format::{Format, MAX_ATTACHMENT_BYTES, MAX_RECORD_BYTES};
 pub use reader::{ReadError, Reader};
-pub use shadow::{Shadow, mapped_allocations};
+pub use shadow::{Shadow, Writers};
 pub use writer::Writer;

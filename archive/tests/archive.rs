@@ -1,7 +1,7 @@
 use std::io::Cursor;
 
 use proptest::prelude::*;
-use warpsim_archive::{Format, MAX_RECORD_BYTES, ReadError, Reader, Shadow, Writer};
+use warpsim_archive::{Format, MAX_RECORD_BYTES, ReadError, Reader, Shadow, Writer, Writers};
 use warpsim_device_memory::{DeviceMemory, Residence};
 
 const FORMAT: Format = Format { kind: "sample", version: 1 };
@@ -87,7 +87,7 @@ proptest! {
             for (start, &(offset, byte)) in [private, mapped].into_iter().flat_map(|start| [start; 4].into_iter().zip(&writes)) {
                 memory.bytes_mut(start + offset, 1).unwrap()[0] = byte;
             }
-            shadow.catch_up(&memory, |_| true, |address, old, new| {
+            shadow.catch_up(&memory, Writers::Simulator, |address, old, new| {
                 let page = &mut rebuilt[(address - mapped) as usize..][..new.len()];
                 assert!(page == old && old != new);
                 page.copy_from_slice(new);

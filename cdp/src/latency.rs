@@ -1,7 +1,7 @@
 //! How long a warp waits in a call of the device runtime.
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{Cycle, NoOptions, Policies, Policy, Service};
+use warpsim_model::{Cycle, NoOptions, Policies, Policy, Service, State};
 
 /// The calls that take time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +66,9 @@ impl Default for FourEntry {
     }
 }
 
-impl Policy for FiveEntry {}
+impl Policy for FiveEntry {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl LaunchLatency for FiveEntry {
     fn cycles(&mut self, call: RuntimeCall, lanes: usize) -> Cycle {

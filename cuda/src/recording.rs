@@ -6,7 +6,7 @@ mod witness;
 use std::fs::File;
 use std::io;
 
-use warpsim_archive::{Shadow, Writer};
+use warpsim_archive::{Shadow, Writer, Writers};
 use warpsim_device_memory::DeviceMemory;
 
 pub use self::format::CAPTURE;
@@ -88,11 +88,11 @@ impl Recorder {
     }
 
     fn note_pages(&mut self, memory: &DeviceMemory) {
-        self.shadow.catch_up(memory, |_| true, |address, _, page| self.events.add(&Event::Page { address }, page));
+        self.shadow.catch_up(memory, Writers::Any, |address, _, page| self.events.add(&Event::Page { address }, page));
     }
 
     pub(crate) fn after_run(&mut self, memory: &DeviceMemory) {
-        self.shadow.catch_up(memory, |_| true, |_, _, _| {});
+        self.shadow.catch_up(memory, Writers::Simulator, |_, _, _| {});
         self.witness.note_run();
     }
 }

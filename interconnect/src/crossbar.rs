@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{Cycle, NEVER, PerKernel, Policy, Port, Stepping, Tally, counters};
+use warpsim_model::{Cycle, NEVER, PerKernel, Policy, Port, State, Stepping, Tally, counters};
 
 use crate::node_set::NodeSet;
 use crate::{Envelope, Network, NetworkShape, Receivers};
@@ -152,6 +152,13 @@ impl Crossbar {
 }
 
 impl Policy for Crossbar {
+    fn checkpoint(&mut self, state: &mut State) {
+        state.keep_each("input_free_at", &mut self.input_free_at);
+        state.keep_each("output_free_at", self.outputs.iter_mut().map(|output| &mut output.free_at));
+        let turns = self.outputs.iter_mut().map(|output| &mut output.next_input);
+        state.keep_each_if("next_input", turns, |&next| next <= self.shape.inputs);
+    }
+
     fn drain_counters(&mut self, tally: &mut Tally) {
         self.counters.drain("network_", tally);
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use slab::Slab;
-use warpsim_model::{Cycle, NEVER, PerKernel, Policy, Stepping, Tally, counters};
+use warpsim_model::{Cycle, NEVER, PerKernel, Policy, State, Stepping, Tally, counters};
 
 use crate::node_set::NodeSet;
 use crate::{Envelope, Network, NetworkShape, Receivers};
@@ -95,6 +95,11 @@ impl OutputQueued {
 }
 
 impl Policy for OutputQueued {
+    fn checkpoint(&mut self, state: &mut State) {
+        state.keep_each("input_free_at", self.inputs.iter_mut().map(|input| &mut input.free_at));
+        state.keep_each("output_free_at", self.outputs.iter_mut().map(|output| &mut output.free_at));
+    }
+
     fn drain_counters(&mut self, tally: &mut Tally) {
         self.counters.drain("network_", tally);
     }

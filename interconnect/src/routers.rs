@@ -8,7 +8,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
 use slab::Slab;
-use warpsim_model::{Bits, Cycle, MAX_ENTRIES, Map, NEVER, PerKernel, Policy, Port, Stepping, Tally, counters};
+use warpsim_model::{Bits, Cycle, MAX_ENTRIES, Map, NEVER, PerKernel, Policy, Port, State, Stepping, Tally, counters};
 
 use crate::router_options::RouterOptions;
 use crate::topology::{Next, Topology};
@@ -380,6 +380,20 @@ impl Routers {
 }
 
 impl Policy for Routers {
+    fn checkpoint(&mut self, state: &mut State) {
+        let channels = self.sources.iter_mut().map(|source| &mut source.channel);
+        state.keep_each_if("source_channel", channels, |&channel| channel < self.channels);
+        state.keep_each("ready_at", self.lanes.iter_mut().map(|lane| &mut lane.ready_at));
+        state.keep_each("next_lane", self.outputs.iter_mut().map(|output| &mut output.next_lane));
+        state.keep_each("next_sender", self.outputs.iter_mut().map(|output| &mut output.next_sender));
+        state.keep_each("link_free_at", self.outputs.iter_mut().map(|output| &mut output.link_free_at));
+        state.keep_each("next_output", &mut self.next_output);
+        state.keep_each_if("credits", &mut self.credits, |&credits| credits <= self.options.buffer_flits);
+        state.keep_if("returning_credits", &mut self.returning_credits, |returning| {
+            returning.iter().all(|&(_, credit)| (credit as usize) < self.credits.len())
+        });
+    }
+
     fn drain_counters(&mut self, tally: &mut Tally) {
         self.counters.drain("network_", tally);
     }

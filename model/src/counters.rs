@@ -95,6 +95,11 @@ impl Tally {
         Self { is_sample: true, ..Self::default() }
     }
 
+    /// The kernel that gets the counts which name none.
+    pub fn kernel(&self) -> KernelId {
+        self.kernel
+    }
+
     pub fn is_sample(&self) -> bool {
         self.is_sample
     }

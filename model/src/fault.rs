@@ -22,6 +22,8 @@ pub enum FaultKind {
     BrokenContract,
     /// The user has interrupted the run, or it has reached their limit.
     Stopped,
+    /// One cannot be saved, or does not fit the run.
+    Checkpoint,
 }
 
 /// Stops the simulation, with a message for the user. It is one pointer wide, so that hot paths return it cheaply.

@@ -18,7 +18,7 @@ pub type Pc = u32;
 pub const NO_JOIN: Pc = Pc::MAX;
 
 /// A warp's place on its SM.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WarpSlot(pub u8);
 
 impl WarpSlot {
@@ -30,15 +30,15 @@ impl WarpSlot {
 }
 
 /// A kernel launch, numbered from 0 in the order of the launches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct KernelId(pub u32);
 
 /// A stream, numbered in the order of creation. Stream 0 is the default stream.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StreamId(pub u32);
 
 /// The kernel and stream on whose behalf a warp, an instruction or a memory request works.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub kernel: KernelId,
     pub stream: StreamId,

@@ -1,5 +1,6 @@
 //! The vocabulary that warpsim's components share, and nothing else: ids, cycles, lane masks, timing descriptors,
-//! instruction sources and their effects, memory packets, ports, counters and policies chosen by name.
+//! instruction sources and their effects, memory packets, ports, counters, saved state and policies chosen
+//! by name.
 //!
 //! ```
 //! use warpsim_model::{LaneMask, Port};
@@ -25,6 +26,7 @@ mod profile;
 mod service;
 mod sets;
 mod source;
+mod state;
 mod time;
 
 pub use access::*;
@@ -42,6 +44,7 @@ pub use profile::*;
 pub use service::*;
 pub use sets::*;
 pub use source::*;
+pub use state::*;
 pub use time::*;
 
 /// A hash map that behaves the same in every process. No result may depend on its iteration order.

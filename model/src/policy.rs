@@ -3,12 +3,23 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, Tally};
+use crate::{Invalid, State, Tally};
 
 /// What all policies have in common. For one with no counters, an empty `impl` will do.
 pub trait Policy: Send {
-    /// Adds the policy's own counters to `tally`, and zeroes them. It is called whenever a kernel ends.
+    /// Adds the policy's own counters to `tally`, and zeroes them. It is called whenever a kernel ends,
+    /// and for a checkpoint.
     fn drain_counters(&mut self, _tally: &mut Tally) {}
+
+    /// Saves or restores what the policy remembers from one kernel to the next. The GPU is drained, so the policy holds
+    /// no warp or request, and its counters have been taken. If it has fields and remembers nothing, an empty method
+    /// says so; without one, a run that asks for checkpoints is refused.
+    fn checkpoint(&mut self, state: &mut State) {
+        if size_of_val(self) > 0 {
+            let name = std::any::type_name::<Self>();
+            state.refuse(format_args!("the policy `{name}` does not implement `Policy::checkpoint`"));
+        }
+    }
 }
 
 /// A policy as a configuration names it: `"gto"`, or `{ name = "two_level", active_warps = 6 }`.

@@ -1,8 +1,10 @@
 //! What a run records on request, beyond its counters: counts for each instruction, and a timeline.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::{Cycle, KernelId, Map, WarpSlot};
+use crate::{Cycle, KernelId, Map, State, WarpSlot};
+use serde::{Deserialize, Serialize};
 
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
@@ -79,7 +81,7 @@ impl InstructionCounts {
 }
 
 /// An instruction of a launch, numbered as [`crate::Descriptor::number`] does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Site {
     pub kernel: KernelId,
     pub instruction: u32,
@@ -109,6 +111,21 @@ impl Profile {
         }
     }
 
+    /// Counts are saved by name, so that a later release can add some.
+    pub fn checkpoint(&mut self, state: &mut State, is_known: impl Fn(Site) -> bool) {
+        let by_name =
+            |counts: &InstructionCounts| counts.named().map(|(name, count)| (name.to_owned(), count)).collect();
+        let mut sites: Vec<(Site, BTreeMap<String, u64>)> =
+            self.sorted().into_iter().map(|(site, counts)| (site, by_name(counts))).collect();
+        state.keep_if("profile", &mut sites, |sites| sites.iter().all(|&(site, _)| is_known(site)));
+        for (site, saved) in sites {
+            let InstructionCounts { slots, metrics } = self.of(site);
+            for (name, count) in SlotUse::NAMES.iter().chain(Metric::NAMES).zip(slots.iter_mut().chain(metrics)) {
+                *count = saved.get(*name).copied().unwrap_or_default();
+            }
+        }
+    }
+
     /// By launch, and then by number.
     pub fn sorted(&self) -> Vec<(Site, &InstructionCounts)> {
         let mut all: Vec<_> = self.0.iter().map(|(&site, counts)| (site, counts)).collect();
@@ -118,7 +135,7 @@ impl Profile {
 }
 
 /// An instruction as a listing shows it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listing {
     pub text: String,
     /// Its line in the PTX, or its address in SASS.
@@ -128,7 +145,7 @@ pub struct Listing {
 }
 
 /// A block's stay on an SM.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlockSpan {
     pub kernel: KernelId,
     pub index: u64,
@@ -138,7 +155,7 @@ pub struct BlockSpan {
     pub cycles: Range<Cycle>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IssueEvent {
     pub site: Site,
     pub sm: u32,

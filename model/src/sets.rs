@@ -23,7 +23,7 @@ impl Iterator for Bits {
 macro_rules! bit_set {
     ($(#[$doc:meta])* $name:ident($word:ty) of $item:ty, $to_bit:expr, $from_bit:expr) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         pub struct $name(pub $word);
 
         impl $name {

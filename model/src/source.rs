@@ -2,12 +2,13 @@ use std::any::Any;
 use std::sync::Arc;
 
 use crate::{Cycle, Descriptor, Dim3, Fault, FaultKind, GlobalMemory, LaneMask, Lanes, Pc, ServiceCall, WarpAccess};
+use serde::{Deserialize, Serialize};
 
 /// The named barriers that each block has.
 pub const BARRIERS_PER_BLOCK: usize = 16;
 
 /// The size of a launch, and what each of its blocks occupies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaunchShape {
     pub grid: Dim3,
     pub block: Dim3,
@@ -31,6 +32,11 @@ pub trait Kernel: Send + Sync {
     fn name(&self) -> &str;
 
     fn shape(&self) -> LaunchShape;
+
+    /// Their bytes, if they are known.
+    fn arguments(&self) -> &[u8] {
+        &[]
+    }
 
     /// One for each instruction.
     fn descriptors(&self) -> &Arc<[Descriptor]>;

@@ -1,7 +1,7 @@
 //! Policies that prefer old warps.
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{Cycle, IssueView, NEVER, Policy, WarpSlot};
+use warpsim_model::{Cycle, IssueView, NEVER, Policy, State, WarpSlot};
 
 use crate::WarpScheduler;
 
@@ -40,7 +40,11 @@ impl ByAge {
     }
 }
 
-impl Policy for ByAge {}
+impl Policy for ByAge {
+    fn checkpoint(&mut self, state: &mut State) {
+        state.keep("last", &mut self.last);
+    }
+}
 
 impl WarpScheduler for ByAge {
     fn pick(&mut self, view: &IssueView<'_>) -> Option<WarpSlot> {

@@ -1,4 +1,4 @@
-use warpsim_model::{Cycle, IssueView, MAX_WARPS, NEVER, Policy, WarpSlot};
+use warpsim_model::{Cycle, IssueView, MAX_WARPS, NEVER, Policy, State, WarpSlot, keep};
 
 use crate::WarpScheduler;
 
@@ -15,7 +15,11 @@ impl Loose {
     }
 }
 
-impl Policy for Loose {}
+impl Policy for Loose {
+    fn checkpoint(&mut self, state: &mut State) {
+        state.keep("last", &mut self.last);
+    }
+}
 
 impl WarpScheduler for Loose {
     fn pick(&mut self, view: &IssueView<'_>) -> Option<WarpSlot> {
@@ -41,7 +45,11 @@ impl Strict {
     }
 }
 
-impl Policy for Strict {}
+impl Policy for Strict {
+    fn checkpoint(&mut self, state: &mut State) {
+        keep!(state, self => passed, turn);
+    }
+}
 
 impl WarpScheduler for Strict {
     fn pick(&mut self, view: &IssueView<'_>) -> Option<WarpSlot> {

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{Cycle, IssueView, NEVER, Policy, Tally, WarpSet, WarpSlot};
+use warpsim_model::{Cycle, IssueView, NEVER, Policy, State, Tally, WarpSet, WarpSlot};
 
 use crate::{SchedulerShape, WarpScheduler};
 
@@ -58,6 +58,16 @@ impl TwoLevel {
 }
 
 impl Policy for TwoLevel {
+    fn checkpoint(&mut self, state: &mut State) {
+        let mut order = Vec::from_iter(self.active.iter().chain(&self.pending).copied());
+        let (count, own) = (order.len(), WarpSet::from_iter(order.iter().copied()));
+        state
+            .keep_if("order", &mut order, |order| order.len() == count && own.iter().all(|warp| order.contains(&warp)));
+        self.pending = order.split_off(self.active.len()).into();
+        self.active = order.into();
+        state.keep_each_if("turns", &mut self.turns, |&turns| turns <= MAX_TURNS);
+    }
+
     fn drain_counters(&mut self, tally: &mut Tally) {
         tally.add("demotions", std::mem::take(&mut self.demotions));
     }

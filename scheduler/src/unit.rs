@@ -1,6 +1,8 @@
 //! The policy trait, and the unit that holds a policy to its contract.
 
-use warpsim_model::{Choice, Cycle, Fault, Invalid, IssueView, NoOptions, Policies, Policy, Tally, WarpSet, WarpSlot};
+use warpsim_model::{
+    Choice, Cycle, Fault, Invalid, IssueView, NoOptions, Policies, Policy, State, Tally, WarpSet, WarpSlot,
+};
 
 use crate::by_age::ByAge;
 use crate::round_robin::{Loose, Strict};
@@ -105,6 +107,11 @@ impl SchedulerUnit {
 
     fn broken(&self, what: String) -> Fault {
         Fault::broken_contract("scheduler", &self.name, what)
+    }
+
+    pub fn checkpoint(&mut self, state: &mut State) {
+        state.keep("wake", &mut self.wake);
+        state.policy("policy", &mut *self.policy);
     }
 
     pub fn drain_counters(&mut self, tally: &mut Tally) {

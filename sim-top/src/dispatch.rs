@@ -1,6 +1,6 @@
 //! Hands blocks to SMs. Each cluster can take one block in a cycle.
 
-use warpsim_model::{Cycle, Fault, Invalid, KernelId, NEVER, NoOptions, Policies, Policy, Tally};
+use warpsim_model::{Cycle, Fault, Invalid, KernelId, NEVER, NoOptions, Policies, Policy, State, Tally};
 use warpsim_sm::{BlockId, BlockStart, Footprint};
 
 use crate::work::{Grid, Work};
@@ -32,7 +32,11 @@ struct RoundRobin {
     next_sm: usize,
 }
 
-impl Policy for RoundRobin {}
+impl Policy for RoundRobin {
+    fn checkpoint(&mut self, state: &mut State) {
+        state.keep("next_sm", &mut self.next_sm);
+    }
+}
 
 impl BlockDispatcher for RoundRobin {
     fn place(&mut self, _: BlockId, candidates: &[SmLoad]) -> usize {
@@ -211,6 +215,12 @@ impl Dispatcher {
         } else {
             self.fitting.remove(index);
         }
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        state.keep_each("available_at", &mut self.available_at);
+        state.keep("next_attempt", &mut self.next_attempt);
+        state.policy("policy", &mut *self.policy);
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

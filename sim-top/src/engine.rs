@@ -1,6 +1,6 @@
 //! Runs each kernel on the timed machine or functionally, as it was chosen to.
 
-use warpsim_model::{Cycle, Fault, Invalid, Tally};
+use warpsim_model::{Cycle, Fault, Invalid, State, Tally};
 use warpsim_sm::{SmBlueprint, Suspect};
 
 use crate::functional::FunctionalMachine;
@@ -72,6 +72,16 @@ impl Engine {
     pub(crate) fn suspects(&mut self) -> impl Iterator<Item = &mut dyn Suspect> {
         let timed = self.timed.iter_mut().flat_map(|machine| machine.sms()).map(|sm| sm as &mut dyn Suspect);
         timed.chain(self.functional.iter_mut().flat_map(FunctionalMachine::sms).map(|sm| sm as &mut dyn Suspect))
+    }
+
+    /// Whether the timed machine has nothing under way. Functional mode never has between blocks.
+    pub(crate) fn is_drained(&self) -> bool {
+        self.timed.as_ref().is_none_or(|machine| machine.is_drained())
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        self.timed.iter_mut().for_each(|machine| state.within("timed", |state| machine.checkpoint(state)));
+        self.functional.iter_mut().for_each(|machine| state.within("functional", |state| machine.checkpoint(state)));
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

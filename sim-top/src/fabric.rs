@@ -7,8 +7,8 @@ use fixedbitset::FixedBitSet;
 use warpsim_dram::AddressMap;
 use warpsim_interconnect::{Envelope, Network, NetworkShape, Receivers};
 use warpsim_model::{
-    ClockRatio, Cycle, Fault, Invalid, LINE_BYTES, NEVER, Packet, PerKernel, Port, SECTOR_BYTES, Stepping, Tally,
-    counters,
+    ClockRatio, Cycle, Fault, Invalid, LINE_BYTES, NEVER, Packet, PerKernel, Port, SECTOR_BYTES, State, Stepping,
+    Tally, counters,
 };
 use warpsim_partition::{CopiesFill, MemoryModel, Partition, PartitionClocks};
 
@@ -434,6 +434,18 @@ impl Fabric {
     /// After L2 was changed from outside, a refused request may get through.
     fn retry_refused(&mut self) {
         self.awake.ones().for_each(|index| self.next_work[index] = 0);
+    }
+
+    pub(crate) fn is_drained(&self) -> bool {
+        self.requests.in_flight + self.replies.in_flight == 0 && self.next_work() == NEVER
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        for (index, unit) in self.partitions.iter_mut().enumerate() {
+            state.within(format_args!("partition {index}"), |state| unit.partition.checkpoint(state));
+        }
+        state.policy("requests", &mut *self.requests.network);
+        state.policy("replies", &mut *self.replies.network);
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

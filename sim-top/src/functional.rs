@@ -1,6 +1,6 @@
 //! Functional mode: the same threads and streams, with no timing.
 
-use warpsim_model::{Cycle, Fault, Invalid, Tally};
+use warpsim_model::{Cycle, Fault, Invalid, State, Tally};
 use warpsim_sm::{FunctionalSm, SmBlueprint};
 
 use crate::GpuConfig;
@@ -92,6 +92,14 @@ impl FunctionalMachine {
 
     pub(crate) fn sms(&mut self) -> impl Iterator<Item = &mut FunctionalSm> {
         self.sms.iter_mut().map(|(sm, _)| sm)
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        state.keep_if("in_use", &mut self.in_use, |in_use| (1..=self.sms.len()).contains(in_use));
+        state.keep("fruitless_turns", &mut self.fruitless_turns);
+        for (index, sm) in self.sms().enumerate() {
+            state.within(format_args!("sm {index}"), |state| sm.checkpoint(state));
+        }
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

@@ -9,6 +9,7 @@ use warpsim_device_memory::{BadRange, DeviceMemory};
 use warpsim_model::{Cycle, Fault, Invalid, Kernel, KernelId, Map, Stepping, StreamId, Tally, Wanted};
 
 pub use self::running::{Progress, Until};
+use crate::checkpoint::Checkpointing;
 use crate::engine::Engine;
 use crate::recorder::Recorder;
 use crate::streams::Operation;
@@ -66,8 +67,10 @@ type KernelObserver = Box<dyn FnMut(&KernelStats) + Send>;
 
 /// Queuing work takes no simulated time, and runs none of it. After a fault, nothing more runs.
 pub struct Gpu {
-    work: Work,
-    engine: Engine,
+    pub(crate) work: Work,
+    pub(crate) engine: Engine,
+    pub(crate) options: RunOptions,
+    pub(crate) checkpointing: Checkpointing,
     streams_created: u32,
     branches: Map<(StreamId, usize), StreamId>,
     energy: Box<dyn EnergyModel>,
@@ -76,9 +79,8 @@ pub struct Gpu {
     warning_observer: Option<WarningObserver>,
     watchdog: Watchdog,
     stop: Arc<AtomicBool>,
-    max_cycles: Option<Cycle>,
     steps: u32,
-    fault: Option<Fault>,
+    pub(crate) fault: Option<Fault>,
 }
 
 impl Gpu {
@@ -104,7 +106,8 @@ impl Gpu {
             warning_observer: None,
             watchdog: Watchdog::new(),
             stop: Arc::default(),
-            max_cycles: options.max_cycles,
+            options,
+            checkpointing: Checkpointing::default(),
             steps: 0,
             fault: None,
         };
@@ -163,8 +166,14 @@ impl Gpu {
 
     /// Copies from the host, at once. The data may stay in L2.
     pub fn upload(&mut self, address: u64, bytes: &[u8]) -> Result<(), BadRange> {
+        self.note_request("upload", &[address, bytes.len() as u64], bytes);
         self.wait_for_link(bytes.len());
         self.work.upload(address, bytes)
+    }
+
+    /// So that a resumed run can tell whether it is the one that saved its checkpoint.
+    fn note_request(&mut self, what: &str, words: &[u64], data: &[u8]) {
+        self.work.journal.iter_mut().for_each(|journal| journal.note_request(what, words, data));
     }
 
     /// A copy that the host waits for takes time only on an idle GPU: kernels in other streams would hide it.
@@ -177,18 +186,20 @@ impl Gpu {
     /// Queues a copy from the host.
     pub fn queue_upload(&mut self, stream: StreamId, address: u64, bytes: Vec<u8>) -> Result<(), BadRange> {
         self.memory().bytes(address, bytes.len() as u64)?;
+        self.note_request("upload", &[stream.0.into(), address, bytes.len() as u64], &bytes);
         self.work.streams.push(stream, Operation::Upload { address, bytes });
         Ok(())
     }
 
     /// Lets the caches see a copy from the host whose data is not known, as in a trace.
     pub fn note_upload(&mut self, address: u64, bytes: u64) {
+        self.note_request("upload", &[address, bytes], &[]);
         self.work.transfers.push(Transfer { address, bytes, is_upload: true });
     }
 
     /// Copies to the host, at once.
     pub fn download(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BadRange> {
-        bytes.copy_from_slice(self.memory().bytes(address, bytes.len() as u64)?);
+        self.read(address, bytes)?;
         self.work.transfers.push(Transfer { address, bytes: bytes.len() as u64, is_upload: false });
         self.wait_for_link(bytes.len());
         Ok(())
@@ -240,6 +251,7 @@ impl Gpu {
     /// Queues a copy between two allocations, which may be pinned host memory.
     pub fn copy(&mut self, stream: StreamId, to: u64, from: u64, bytes: u64) -> Result<(), BadRange> {
         self.memory().bytes(to, bytes).and(self.memory().bytes(from, bytes))?;
+        self.note_request("copy", &[stream.0.into(), to, from, bytes], &[]);
         self.work.streams.push(stream, Operation::Copy { to, from, bytes });
         Ok(())
     }
@@ -256,6 +268,7 @@ impl Gpu {
         bytes: u64,
     ) -> Result<(), BadRange> {
         self.memory().bytes(address, bytes)?;
+        self.note_request("fill", &[stream.0.into(), address, bytes], &pattern);
         self.work.streams.push(stream, Operation::Fill { address, pattern, bytes });
         Ok(())
     }
@@ -263,6 +276,7 @@ impl Gpu {
     /// A marker after all that the stream holds now.
     pub fn record(&mut self, stream: StreamId) -> Marker {
         let marker = Marker::default();
+        self.note_request("record", &[stream.0.into()], &[]);
         self.work.streams.push(stream, Operation::Record(marker.clone()));
         marker
     }
@@ -303,6 +317,7 @@ impl Gpu {
 
     /// Makes the stream's later work wait for a marker.
     pub fn wait(&mut self, stream: StreamId, marker: &Marker) {
+        self.note_request("wait", &[stream.0.into()], &[]);
         self.work.streams.push(stream, Operation::Wait(marker.clone()));
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use warpsim_model::{Cycle, NEVER, StreamId};
+use warpsim_model::{Cycle, NEVER, State, StreamId};
 
 use crate::GpuConfig;
 
@@ -31,6 +31,19 @@ impl HostLink {
         let (cycles, free_at) = (self.cycles(bytes), &mut self.free_at[usize::from(is_upload)]);
         *free_at = now.max(*free_at) + cycles;
         cycles > 0 && self.busy.insert((*free_at, stream))
+    }
+
+    /// Forgets a stream's copy. Returns whether it had one.
+    pub(crate) fn cancel(&mut self, stream: StreamId) -> bool {
+        self.busy.extract_if(.., |&(_, other)| other == stream).count() > 0
+    }
+
+    /// A resumed run has the same copies under way, but not their times.
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        let streams = |busy: &BTreeSet<(Cycle, StreamId)>| BTreeSet::from_iter(busy.iter().map(|&(_, stream)| stream));
+        let copying = streams(&self.busy);
+        state.keep_if("busy", &mut self.busy, |saved| saved.len() == copying.len() && streams(saved) == copying);
+        state.keep("free_at", &mut self.free_at);
     }
 
     pub(crate) fn next_end(&self) -> Cycle {

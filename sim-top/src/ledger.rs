@@ -1,9 +1,10 @@
 //! Keeps a record for each launch, and makes the statistics out of those.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use warpsim_model::{Cycle, KernelId, LaunchShape, Map, Origin, SlotUse, StreamId, Tally};
+use serde::{Deserialize, Serialize};
+use warpsim_model::{Cycle, KernelId, LaunchShape, Map, Origin, SlotUse, State, StreamId, Tally};
 
 use crate::{Counts, EnergyModel, GpuConfig, KernelStats, Stats, StreamStats};
 
@@ -23,6 +24,10 @@ const ALWAYS: [&str; 9] = [
 /// The schedulers' cycles on SMs that had no block.
 const IDLE_SLOTS: &str = "stall_idle_sm";
 
+/// Stands for the kernel that ends next.
+pub(crate) const UNCLAIMED: KernelId = KernelId(u32::MAX);
+
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct KernelRecord {
     pub(crate) name: String,
     pub(crate) origin: Origin,
@@ -54,6 +59,8 @@ pub(crate) struct Ledger {
     pub(crate) completed: Vec<KernelId>,
     names: Map<String, usize>,
     totals: Vec<u64>,
+    /// What has been counted for [`UNCLAIMED`].
+    unclaimed: BTreeMap<String, u64>,
 }
 
 /// What turning counts into statistics needs.
@@ -76,13 +83,45 @@ impl Ledger {
     }
 
     pub(crate) fn add(&mut self, tally: &Tally) {
-        for (kernel, name, value) in tally.entries() {
+        let claimed = if tally.is_sample() { BTreeMap::new() } else { std::mem::take(&mut self.unclaimed) };
+        for (kernel, name, value) in
+            tally.entries().chain(claimed.into_iter().map(|(name, value)| (tally.kernel(), name, value)))
+        {
+            if kernel == UNCLAIMED {
+                *self.unclaimed.entry(name).or_default() += value;
+                continue;
+            }
             let index = self.index_of(name);
             if let Some(record) = self.kernels.get_mut(kernel.0 as usize) {
                 *record.count_mut(index) += value;
                 self.totals[index] += value;
             }
         }
+    }
+
+    /// A resumed run has made as many records, but knows neither the children nor any counts.
+    pub(crate) fn checkpoint(&mut self, config: &GpuConfig, state: &mut State) {
+        let mut names = Vec::from_iter(self.names.keys().cloned());
+        names.sort_unstable_by_key(|name| self.names[name]);
+        state.keep_if("names", &mut names, |names| BTreeSet::from_iter(names).len() == names.len());
+        self.totals.resize(names.len(), 0);
+        self.names = names.into_iter().zip(0..).collect();
+        state.keep_each("totals", &mut self.totals);
+        state.keep("unclaimed", &mut self.unclaimed);
+        let count = self.kernels.len();
+        let is_sound = |(record, id): (&KernelRecord, u32)| {
+            let descends = record.parent.is_none_or(|parent| parent.0 < id);
+            record.origin.kernel.0 == id && descends && config.check_launch(&record.shape).is_ok()
+        };
+        state
+            .keep_if("kernels", &mut self.kernels, |saved| saved.len() == count && saved.iter().zip(0..).all(is_sound));
+    }
+
+    /// Makes every kernel that has ended one that has just completed, so that an observer hears of them all.
+    pub(crate) fn complete_again(&mut self) {
+        let ended = self.kernels.iter().filter(|record| record.end.is_some());
+        self.completed = ended.map(|record| record.origin.kernel).collect();
+        self.completed.sort_by_key(|kernel| self.kernels[kernel.0 as usize].end);
     }
 
     pub(crate) fn total(&self, name: &str) -> u64 {

@@ -3,6 +3,7 @@
 //!
 //! Work is queued on a [`Gpu`], and runs only while its owner waits: see [`Gpu::run`].
 
+mod checkpoint;
 mod cluster;
 mod config;
 #[cfg(feature = "conformance")]
@@ -27,6 +28,7 @@ mod watchdog;
 mod work;
 mod workers;
 
+pub use checkpoint::{CHECKPOINT, Checkpoint, CheckpointSink};
 pub use config::{CdpConfig, Clocks, DeviceConfig, DispatchConfig, GpuConfig};
 pub use dispatch::{BlockDispatcher, SmLoad};
 pub use energy::{Energy, EnergyModel};

@@ -9,7 +9,7 @@ use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 use warpsim_cdp::RuntimeCall;
 use warpsim_device_memory::Committer;
-use warpsim_model::{Cycle, Fault, Invalid, NEVER, Service, Stepping, Tally};
+use warpsim_model::{Cycle, Fault, Invalid, NEVER, Service, State, Stepping, Tally};
 use warpsim_sm::{Sm, SmBlueprint};
 
 use crate::cluster::Cluster;
@@ -46,6 +46,10 @@ struct CallLatency(Box<dyn warpsim_cdp::LaunchLatency>);
 impl warpsim_model::Policy for CallLatency {
     fn drain_counters(&mut self, tally: &mut Tally) {
         self.0.drain_counters(tally);
+    }
+
+    fn checkpoint(&mut self, state: &mut State) {
+        self.0.checkpoint(state);
     }
 }
 
@@ -283,6 +287,21 @@ impl Machine {
     /// Whether a block is due to start or a copy to end, whatever the running threads do.
     pub(crate) fn expects_more(&self, work: &Work) -> bool {
         work.has_new_kernel || self.dispatcher.next_attempt.min(work.host_link.next_end()) != NEVER
+    }
+
+    pub(crate) fn is_drained(&self) -> bool {
+        self.awake.is_clear() && self.fabric.is_drained()
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        state.keep_if("now", &mut self.now, |&now| now.is_multiple_of(self.window_cycles) && now < NEVER / 2);
+        state.keep_if("idle_owed", &mut self.idle_owed, |&owed| owed < self.window_cycles);
+        state.keep_each("clocks", self.clusters.iter_mut().map(|cluster| &mut cluster.clock));
+        for (index, sm) in self.sms().enumerate() {
+            state.within(format_args!("sm {index}"), |state| sm.checkpoint(state));
+        }
+        state.within("dispatcher", |state| self.dispatcher.checkpoint(state));
+        self.fabric.checkpoint(state);
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

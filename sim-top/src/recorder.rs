@@ -1,8 +1,10 @@
 //! Keeps what a run records on request: the profile, the timeline, and samples of its progress.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use warpsim_model::{Cycle, InstructionCounts, Kernel, KernelId, Listing, Map, Recording, Site};
+use serde::{Deserialize, Serialize};
+use warpsim_model::{Cycle, InstructionCounts, Kernel, KernelId, Listing, Map, Recording, Site, State};
 
 use crate::ledger::Ledger;
 use crate::{InstructionStats, KernelProfile, Sample, SourceLine, Timeline};
@@ -10,29 +12,47 @@ use crate::{InstructionStats, KernelProfile, Sample, SourceLine, Timeline};
 /// When there are this many, every other is dropped, so that they do not grow with the length of the run.
 const MAX_SAMPLES: usize = 512;
 
+/// The first launch of a kernel. It stands for all of them in the profile.
+#[derive(Serialize, Deserialize)]
+struct First {
+    id: KernelId,
+    /// A resumed run has never launched what only device code did, so a checkpoint has the instructions that ran.
+    #[serde(skip)]
+    kernel: Option<Arc<dyn Kernel>>,
+    listings: BTreeMap<u32, Listing>,
+}
+
+impl First {
+    fn listing(&self, number: u32) -> Listing {
+        let saved = self.listings.get(&number).cloned();
+        saved.or_else(|| Some(self.kernel.as_ref()?.listing(number))).unwrap_or_default()
+    }
+}
+
 pub(crate) struct Recorder {
     recording: Recording,
-    /// The first launch of each kernel, by its name. It stands for all of them in the profile.
-    firsts: Map<String, (KernelId, Arc<dyn Kernel>)>,
+    /// By the kernels' names.
+    firsts: BTreeMap<String, First>,
     samples: Vec<Sample>,
     sample_interval: Cycle,
 }
 
 impl Recorder {
     pub(crate) fn new() -> Self {
-        Self { recording: Recording::default(), firsts: Map::default(), samples: Vec::new(), sample_interval: 128 }
+        Self { recording: Recording::default(), firsts: BTreeMap::new(), samples: Vec::new(), sample_interval: 128 }
     }
 
     pub(crate) fn note_launch(&mut self, id: KernelId, kernel: &Arc<dyn Kernel>) {
-        self.firsts.entry(kernel.name().to_owned()).or_insert_with(|| (id, kernel.clone()));
+        let first = First { id, kernel: None, listings: BTreeMap::new() };
+        self.firsts.entry(kernel.name().to_owned()).or_insert(first).kernel.get_or_insert_with(|| kernel.clone());
     }
 
-    fn first_of(&self, kernel: KernelId, ledger: &Ledger) -> &(KernelId, Arc<dyn Kernel>) {
+    fn first_of(&self, kernel: KernelId, ledger: &Ledger) -> &First {
         &self.firsts[&ledger.kernels[kernel.0 as usize].name]
     }
 
     pub(crate) fn absorb(&mut self, recording: &mut Recording, ledger: &Ledger) {
-        self.recording.absorb(recording, |kernel| self.firsts[&ledger.kernels[kernel.0 as usize].name].0);
+        self.recording.absorb(recording, |kernel| self.firsts[&ledger.kernels[kernel.0 as usize].name].id);
     }
 
     pub(crate) fn wants_sample(&self, now: Cycle) -> bool {
@@ -56,15 +76,40 @@ impl Recorder {
 
     pub(crate) fn profiles(&self, ledger: &Ledger) -> Vec<KernelProfile> {
         let profile = |all: &[(Site, &InstructionCounts)]| {
-            let kernel = &self.first_of(all[0].0.kernel, ledger).1;
+            let (first, name) =
+                (self.first_of(all[0].0.kernel, ledger), &ledger.kernels[all[0].0.kernel.0 as usize].name);
             let instruction = |&(Site { instruction: number, .. }, counts): &(Site, &InstructionCounts)| {
-                let Listing { text, place, source } = kernel.listing(number);
+                let Listing { text, place, source } = first.listing(number);
                 let source = source.map(|(file, line)| SourceLine { file, line });
                 InstructionStats { number, text, place, source, counters: counts.named().collect() }
             };
-            KernelProfile { name: kernel.name().to_owned(), instructions: all.iter().map(instruction).collect() }
+            KernelProfile { name: name.clone(), instructions: all.iter().map(instruction).collect() }
         };
         self.recording.profile.sorted().chunk_by(|one, other| one.0.kernel == other.0.kernel).map(profile).collect()
+    }
+
+    /// `ledger` has been saved or restored already.
+    pub(crate) fn checkpoint(&mut self, ledger: &Ledger, state: &mut State) {
+        let Recording { profile, blocks, issues } = &mut self.recording;
+        for site in profile.sorted().into_iter().map(|(site, _)| site).chain(issues.iter().map(|issue| issue.site)) {
+            let first = self.firsts.get_mut(&ledger.kernels[site.kernel.0 as usize].name);
+            if let Some(first) = first.filter(|first| !first.listings.contains_key(&site.instruction)) {
+                first.listings.insert(site.instruction, first.listing(site.instruction));
+            }
+        }
+        let is_launched = |kernel: KernelId| (kernel.0 as usize) < ledger.kernels.len();
+        let kernels = Vec::from_iter(self.firsts.values().filter_map(|first| first.kernel.clone()));
+        state.keep_if("kernels", &mut self.firsts, |saved| {
+            ledger.kernels.iter().all(|record| saved.get(&record.name).is_some_and(|first| is_launched(first.id)))
+        });
+        profile.checkpoint(state, |site| is_launched(site.kernel));
+        state.keep_if("blocks", blocks, |saved| saved.iter().all(|block| is_launched(block.kernel)));
+        state.keep_if("issues", issues, |saved| saved.iter().all(|issue| is_launched(issue.site.kernel)));
+        state.keep_if("samples", &mut self.samples, |saved| saved.len() <= MAX_SAMPLES);
+        state.keep("sample_interval", &mut self.sample_interval);
+        for kernel in kernels {
+            self.firsts.entry(kernel.name().to_owned()).and_modify(|first| first.kernel = Some(kernel));
+        }
     }
 
     pub(crate) fn take_timeline(&mut self, ledger: &Ledger) -> Timeline {
@@ -74,8 +119,8 @@ impl Recorder {
         issues.sort_by_key(|issue| (issue.cycle, issue.sm));
         let mut texts: Map<_, Arc<str>> = Map::default();
         let with_text = issues.into_iter().map(|issue| {
-            let ((first, kernel), number) = (self.first_of(issue.site.kernel, ledger), issue.site.instruction);
-            (issue, texts.entry((*first, number)).or_insert_with(|| kernel.listing(number).text.into()).clone())
+            let (first, number) = (self.first_of(issue.site.kernel, ledger), issue.site.instruction);
+            (issue, texts.entry((first.id, number)).or_insert_with(|| first.listing(number).text.into()).clone())
         });
         Timeline { blocks, issues: with_text.collect() }
     }

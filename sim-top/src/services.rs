@@ -1,7 +1,7 @@
 //! Answers device code's calls: `printf`, the heap, and the device runtime's streams, events and launches.
 
 use warpsim_device_memory::Residence;
-use warpsim_model::{Cycle, Fault, FaultKind, Geometry, KernelId, Map, Service, ServiceCall, StreamId};
+use warpsim_model::{Cycle, Fault, FaultKind, Geometry, KernelId, Map, Service, ServiceCall, State, StreamId};
 use warpsim_sm::BlockId;
 
 use crate::streams::{Marker, Operation};
@@ -50,6 +50,12 @@ impl DeviceRuntime {
             output: Vec::new(),
             warnings: Vec::new(),
         }
+    }
+
+    /// No grid is running.
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        state.keep_if("next_handle", &mut self.next_handle, |&handle| handle >= FIRST_HANDLE);
+        state.keep("heap_used", &mut self.heap_used);
     }
 
     fn new_handle(&mut self) -> u32 {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use warpsim_model::{BlockSpan, Cycle, Dim3, IssueEvent, KernelId, StreamId};
 
 use crate::Energy;
@@ -72,7 +72,7 @@ pub struct KernelProfile {
 }
 
 /// Some totals, as they stood before a cycle.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sample {
     pub cycle: Cycle,

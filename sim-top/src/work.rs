@@ -1,18 +1,22 @@
 //! The life of a kernel, from its stream to its completion. Both the timed machine and functional mode drive this.
 
+mod checkpoint;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use warpsim_cdp::{Families, Progress};
 use warpsim_device_memory::{BadRange, DeviceMemory, Residence};
 use warpsim_model::{Cycle, Fault, FaultKind, Kernel, KernelId, Map, Origin, StreamId};
 use warpsim_sm::{BlockId, BlockStart, Footprint};
 
 use crate::GpuConfig;
+use crate::checkpoint::{Entry, Journal};
 use crate::host_link::HostLink;
 use crate::ledger::{KernelRecord, Ledger};
 use crate::recorder::Recorder;
-use crate::services::DeviceRuntime;
+use crate::services::{DeviceRuntime, FIRST_HANDLE};
 use crate::streams::{Operation, Streams};
 
 /// A kernel that has been launched and has not completed.
@@ -35,6 +39,7 @@ pub(crate) struct Grid {
 }
 
 /// A copy between host and device memory, which L2 may have to see.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Transfer {
     pub(crate) address: u64,
     pub(crate) bytes: u64,
@@ -49,6 +54,7 @@ pub(crate) struct Work {
     pub(crate) is_timed: Selection,
     pub(crate) host_link: HostLink,
     pub(crate) recorder: Option<Recorder>,
+    pub(crate) journal: Option<Journal>,
     /// Shared with the worker threads while clusters run, and with nobody in between.
     pub(crate) memory: Arc<DeviceMemory>,
     pub(crate) streams: Streams,
@@ -77,6 +83,8 @@ pub(crate) struct Work {
     pub(crate) transfers: Vec<Transfer>,
     pub(crate) blocks_finished: u64,
     pub(crate) blocks_launched: u64,
+    /// Of the host's.
+    pub(crate) launches_complete: u64,
 }
 
 pub(crate) fn bad_range(error: BadRange) -> Fault {
@@ -91,6 +99,7 @@ impl Work {
             is_timed: Box::new(move |_, _| is_timed),
             host_link: HostLink::new(&config, is_timed),
             recorder: None,
+            journal: None,
             untimed: Vec::new(),
             untimed_running: 0,
             memory: Arc::new(memory),
@@ -111,6 +120,7 @@ impl Work {
             transfers: Vec::new(),
             blocks_finished: 0,
             blocks_launched: 0,
+            launches_complete: 0,
             config,
         }
     }
@@ -128,6 +138,9 @@ impl Work {
         let is_timed =
             parent.map_or_else(|| (self.is_timed)(id, &name), |parent| self.ledger.kernels[parent.0 as usize].is_timed);
         self.recorder.iter_mut().for_each(|recorder| recorder.note_launch(id, &kernel));
+        if let Some(journal) = self.journal.as_mut().filter(|_| parent.is_none()) {
+            journal.note_launch(queue, &*kernel, is_timed);
+        }
         self.ledger.kernels.push(KernelRecord {
             is_timed,
             name,
@@ -166,9 +179,14 @@ impl Work {
         id
     }
 
+    fn next_operation(&mut self, now: Cycle) -> Option<(StreamId, Operation)> {
+        self.journal.iter_mut().for_each(|journal| journal.note_advance(now));
+        self.streams.next(now)
+    }
+
     /// Does all that the streams can do at `now`.
     pub(crate) fn advance(&mut self, now: Cycle) -> Result<(), Fault> {
-        while let Some((stream, operation)) = self.streams.next(now) {
+        while let Some((stream, operation)) = self.next_operation(now) {
             let transfers = self.transfers.len();
             match operation {
                 Operation::Launch(kernel) => self.waiting.push_back(kernel),
@@ -202,10 +220,17 @@ impl Work {
     /// Lets the streams go on whose copies end before `limit`, but no sooner than `now`.
     pub(crate) fn finish_copies(&mut self, now: Cycle, limit: Cycle) -> Result<(), Fault> {
         while let Some((end, stream)) = self.host_link.finish_before(limit) {
-            self.streams.unblock(stream);
+            self.end_copy(stream);
             self.advance(end.max(now))?;
         }
         Ok(())
+    }
+
+    fn end_copy(&mut self, stream: StreamId) {
+        self.streams.unblock(stream);
+        if let Some(journal) = self.journal.as_mut().filter(|_| stream.0 < FIRST_HANDLE) {
+            journal.note_end(Entry::Copied(stream));
+        }
     }
 
     fn start_next(&mut self, now: Cycle) -> Option<()> {
@@ -233,7 +258,9 @@ impl Work {
     }
 
     fn copy(&mut self, to: u64, from: u64, bytes: u64) -> Result<(), BadRange> {
-        self.memory_mut().copy(to, from, bytes)?;
+        if !self.journal.as_ref().is_some_and(|journal| journal.is_replaying) {
+            self.memory_mut().copy(to, from, bytes)?;
+        }
         let is_host =
             |address| self.memory.allocation_at(address).is_some_and(|info| info.residence == Residence::Pinned);
         match (is_host(to), is_host(from)) {
@@ -302,11 +329,20 @@ impl Work {
         if progress.opens_tail {
             self.runtime.open_tail(kernel, now);
         }
-        if let Some(grid) = progress.completes.then(|| self.grids.remove(&kernel)).flatten() {
-            self.ledger.of(kernel).end = Some(now);
-            self.ledger.completed.push(kernel);
-            self.streams.unblock(grid.queue);
-            self.forget_grid(kernel);
+        if progress.completes {
+            self.complete(kernel, now);
+        }
+    }
+
+    fn complete(&mut self, kernel: KernelId, now: Cycle) {
+        let Some(grid) = self.grids.remove(&kernel) else { return };
+        self.ledger.of(kernel).end = Some(now);
+        self.ledger.completed.push(kernel);
+        self.streams.unblock(grid.queue);
+        self.forget_grid(kernel);
+        if self.ledger.of(kernel).parent.is_none() {
+            self.launches_complete += 1;
+            self.journal.iter_mut().for_each(|journal| journal.note_end(Entry::Completed(kernel)));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which warp's instruction buffer is filled next.
 
-use warpsim_model::{MAX_WARPS, NoOptions, Policies, Policy, WarpSet, WarpSlot};
+use warpsim_model::{MAX_WARPS, NoOptions, Policies, Policy, State, WarpSet, WarpSlot};
 
 pub trait FetchPolicy: Policy {
     /// Returns one of `empty`, the warps that have nothing in their buffers. Lower `ages` are older.
@@ -9,7 +9,11 @@ pub trait FetchPolicy: Policy {
 
 struct RoundRobin(WarpSlot);
 
-impl Policy for RoundRobin {}
+impl Policy for RoundRobin {
+    fn checkpoint(&mut self, state: &mut State) {
+        state.keep("last", &mut self.0);
+    }
+}
 
 impl FetchPolicy for RoundRobin {
     fn pick(&mut self, empty: WarpSet, _: &[u64; MAX_WARPS]) -> Option<WarpSlot> {

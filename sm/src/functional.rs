@@ -2,7 +2,7 @@
 
 use warpsim_device_memory::{Committer, DeviceMemory};
 use warpsim_model::{
-    Copies, Cycle, Effect, Fault, Invalid, Member, Run, SECTOR_BYTES, Tally, WarpAccess, WarpSet, WarpSlot,
+    Copies, Cycle, Effect, Fault, Invalid, Member, Run, SECTOR_BYTES, State, Tally, WarpAccess, WarpSet, WarpSlot,
 };
 
 use crate::threads::Threads;
@@ -125,6 +125,12 @@ impl FunctionalSm {
     /// Adds to a fault in one of a request's calls which thread made it, and where.
     pub fn locate(&self, request: &ServiceRequest, lane: usize, fault: &Fault) -> Fault {
         self.threads.locate(request, lane, fault)
+    }
+
+    /// It has no block.
+    pub fn checkpoint(&mut self, state: &mut State) {
+        state.keep("clock", &mut self.clock);
+        self.threads.checkpoint(state);
     }
 
     pub fn drain_counters(&mut self, tally: &mut Tally) {

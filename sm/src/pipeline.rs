@@ -1,6 +1,7 @@
 //! The timed SM. This file has its state and its cycle; the stages are in the submodules.
 
 mod back;
+mod checkpoint;
 mod front;
 mod hangs;
 mod holds;

@@ -9,8 +9,8 @@ use warpsim_device_memory::{DeviceMemory, StoreLog};
 use warpsim_ldst::LocalMemoryMap;
 use warpsim_model::{
     BarrierKind, BlockPlace, Cycle, Descriptor, Effect, EffectDetails, Executed, Fault, FaultKind, InstructionSource,
-    Invalid, Kernel, LaneMask, MAX_WARPS, Member, Origin, Pc, PerKernel, ServiceCall, Step, Tally, WARP_SIZE, WarpSet,
-    WarpSlot, counters,
+    Invalid, Kernel, LaneMask, MAX_WARPS, Member, Origin, Pc, PerKernel, ServiceCall, State, Step, Tally, WARP_SIZE,
+    WarpSet, WarpSlot, counters,
 };
 use warpsim_warp_state::{Arrival, Barriers, Flow, Reconvergence, Release, WarpShape};
 
@@ -410,6 +410,12 @@ impl Threads {
     /// Tells a warp's block that the copies before a [`warpsim_model::Copies::Notify`] have finished.
     pub(crate) fn notify(&mut self, warp: WarpSlot, token: u32) {
         self.blocks[usize::from(self.warps[warp.index()].block)].source.deliver(token.into(), 0);
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        state.keep_each("waits_at", self.warps.iter_mut().map(|home| &mut home.waits_at));
+        state.policy("reconvergence", &mut *self.reconvergence);
+        state.policy("barriers", &mut *self.barriers);
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

@@ -1,6 +1,6 @@
 //! The pipeline's use of warp trackers.
 
-use warpsim_model::{Fault, Invalid, KernelId, Member, Pc, Tally};
+use warpsim_model::{Fault, Invalid, KernelId, Member, Pc, State, Tally};
 use warpsim_warp_tracker::{PcHistogram, PoolShape, TrackerId, TrackerPool};
 
 use crate::SmBlueprint;
@@ -69,6 +69,10 @@ impl Tracking {
         if let Some(histogram) = &mut self.histogram {
             histogram.forget(member);
         }
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        state.policy("tracker_pool", &mut *self.pool);
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

@@ -1,7 +1,9 @@
 //! The execution units other than load/store, and the results on their way out of them.
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{Bits, Cycle, LaneMask, NEVER, NoOptions, OpClass, Policies, Policy, WARP_SIZE, prefetch_all};
+use warpsim_model::{
+    Bits, Cycle, LaneMask, NEVER, NoOptions, OpClass, Policies, Policy, State, WARP_SIZE, prefetch_all,
+};
 
 use crate::config::{MAX_LATENCY, MAX_WIDTH, MAX_WRITE_BACK_STAGES};
 use crate::{Cost, SmConfig, Unit};
@@ -120,6 +122,10 @@ impl Units {
             (self.wheel, self.in_use) = (wheel, in_use);
         }
         cost
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        state.keep_each("free_at", &mut self.free_at);
     }
 
     pub(crate) fn prefetch(&self, now: Cycle) {

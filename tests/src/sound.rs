@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use warpsim::Registry;
 use warpsim::policy::{
-    BlockDispatcher, BlockId, Cycle, IssueView, LaunchLatency, NoOptions, Policy, RuntimeCall, SmLoad, Tally,
+    BlockDispatcher, BlockId, Cycle, IssueView, LaunchLatency, NoOptions, Policy, RuntimeCall, SmLoad, State, Tally,
     WarpScheduler, WarpSlot,
 };
 
@@ -23,6 +23,8 @@ struct Youngest {
 }
 
 impl Policy for Youngest {
+    fn checkpoint(&mut self, _: &mut State) {}
+
     fn drain_counters(&mut self, tally: &mut Tally) {
         tally.add("picks", std::mem::take(&mut self.picks));
     }

@@ -27,6 +27,8 @@ const RUN_EXAMPLES: &str = "Examples:
   warpsim run --trace-out trace.json app.cu           a timeline for Perfetto
   warpsim run --functional --capture app.capture -- ./app
   warpsim run --gpu a100 app.capture                  the same calls, without the program
+  warpsim run --checkpoint app.checkpoint -- ./app
+  warpsim run --resume app.checkpoint -- ./app        after the first was killed
   warpsim -config gpgpusim.config -config trace.config -trace traces/kernelslist.g";
 
 const REPORT_EXAMPLES: &str = "Examples:
@@ -162,6 +164,23 @@ pub(crate) struct RunArguments {
     /// Records the program's CUDA calls in this file, which then runs on any GPU without the program
     #[arg(long, value_name = "FILE", help_heading = "Saving for later")]
     pub(crate) capture: Option<PathBuf>,
+
+    /// Saves the GPU's state in this file between kernels, and replaces it with a later one every minute
+    #[arg(long, value_name = "FILE", help_heading = "Saving for later")]
+    pub(crate) checkpoint: Option<PathBuf>,
+
+    /// Saves only one checkpoint, as soon as it can after N launches
+    #[arg(long, value_name = "N", requires = "checkpoint", help_heading = "Saving for later")]
+    pub(crate) checkpoint_after: Option<u64>,
+
+    /// The least time between checkpoints [default: 60]
+    #[arg(long, value_name = "SECONDS", requires = "checkpoint", conflicts_with = "checkpoint_after")]
+    #[arg(help_heading = "Saving for later")]
+    pub(crate) checkpoint_every: Option<u64>,
+
+    /// Goes on from a checkpoint of the same target and configuration, with the statistics of a whole run
+    #[arg(long, value_name = "FILE", help_heading = "Saving for later")]
+    pub(crate) resume: Option<PathBuf>,
 
     /// Prints GPGPU-Sim's statistics lines for Accel-Sim's scripts, and keeps standard error for errors
     #[arg(long)]

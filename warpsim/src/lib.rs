@@ -25,6 +25,7 @@
 
 mod analysis;
 mod capture;
+mod checkpoints;
 mod cli;
 mod compare;
 mod compatible;

@@ -21,7 +21,7 @@ use crate::output_file::{OutputFile, write_file};
 use crate::stats_file::{Host, StatsFile};
 use crate::target::Target;
 use crate::text::demangled;
-use crate::{FAILURE, compatible, summary, timeline_file};
+use crate::{FAILURE, checkpoints, compatible, summary, timeline_file};
 
 /// More threads than this rarely help, and take cores from whatever else runs.
 const MAX_DEFAULT_THREADS: usize = 8;
@@ -60,6 +60,7 @@ pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> anyhow::Resu
     if arguments.skip_kernels.is_some() || arguments.time_kernels.is_some() {
         gpu.time_only(registry, chooser(arguments)).map_err(|invalid| loaded.explain(&invalid))?;
     }
+    checkpoints::prepare(arguments, &mut gpu)?;
     let stop = interrupt::catch(gpu.stop_flag())?;
     let mut console = Console::watching(&mut gpu, arguments.gpgpusim_output);
     if arguments.gpgpusim_output {
@@ -80,10 +81,14 @@ pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> anyhow::Resu
     // Ctrl-C reaches the program too, and may end it while the GPU is idle.
     let is_interrupted = stop.load(Ordering::Relaxed);
     let status = status.filter(|_| !is_interrupted);
+    if gpu.is_resuming() {
+        return Ok(if is_interrupted { INTERRUPTED } else { FAILURE });
+    }
     let stats = gpu.stats();
     let host = Host { threads: options.threads, vectors: level.name(), wall_seconds: started.elapsed().as_secs_f64() };
     let hardware = Hardware::of(&serde_json::to_value(gpu.config())?)?;
     console.note(summary::render(&stats, &hardware, functional, status.is_some(), &host));
+    checkpoints::report(arguments, &gpu, &mut console);
     if let Some(file) = stats_file {
         file.write(&stats, gpu.config(), functional, status.is_some(), &host)?;
     }
@@ -113,6 +118,9 @@ fn check_outputs(arguments: &RunArguments) -> anyhow::Result<()> {
         ("--stats", &arguments.stats),
         ("--trace-out", &arguments.trace_out),
         ("--capture", &arguments.capture),
+        ("--checkpoint", &arguments.checkpoint),
+        // A run may replace the checkpoint that it has resumed from.
+        ("--resume", if arguments.resume == arguments.checkpoint { &None } else { &arguments.resume }),
     ];
     let mut users = BTreeMap::new();
     for (user, path) in named.into_iter().filter_map(|(user, path)| Some((user, path.as_deref()?))) {

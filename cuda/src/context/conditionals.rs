@@ -108,7 +108,7 @@ impl Context<'_> {
     pub(super) fn decide(&mut self, held: StreamId, decision: Decision) -> Served<()> {
         let (Choice { node, bodies }, has_run) = (&decision.choice, held != decision.queue);
         let mut value = [0; 4];
-        value.copy_from_slice(self.gpu.memory().bytes(node.condition, 4)?);
+        self.gpu.read(node.condition, &mut value)?;
         let value = u32::from_le_bytes(value) as usize;
         let chosen = bodies.get(if node.kind == SWITCH { value } else { usize::from(value == 0) });
         if has_run {

@@ -1,6 +1,6 @@
 //! Sums up what each reply has shown the program, in the same way for a capture and for its replay.
 
-use warpsim_archive::{Digest, mapped_allocations};
+use warpsim_archive::Digest;
 use warpsim_device_memory::DeviceMemory;
 use warpsim_model::Map;
 
@@ -30,7 +30,7 @@ impl Witness {
         }
         let mut data = self.copied.remove(&link).unwrap_or_default();
         if std::mem::take(&mut self.has_run) {
-            mapped_allocations(memory).fold(&mut data, |data, (_, contents)| data.add(contents));
+            memory.mapped_by_host().fold(&mut data, |data, (_, contents, _)| data.add(contents));
         }
         let answer = Digest::default().add_words(&reply.words).add(&reply.payload).value();
         Seen { status: 0, answer, data: data.value() }

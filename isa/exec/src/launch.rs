@@ -67,6 +67,10 @@ impl Kernel for Launch {
         self.shape
     }
 
+    fn arguments(&self) -> &[u8] {
+        &self.parameters
+    }
+
     fn descriptors(&self) -> &Arc<[Descriptor]> {
         &self.code.descriptors
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use warpsim_model::{
-    AccessKind, Bits, Fault, Invalid, LINE_BYTES, Map, Packet, PerKernel, SECTOR_BYTES, Segment, Tally, counters,
+    AccessKind, Bits, Fault, Invalid, LINE_BYTES, Map, Packet, PerKernel, SECTOR_BYTES, Segment, State, Tally, counters,
 };
 
 use crate::mshr::Mshrs;
@@ -466,6 +466,18 @@ impl Cache {
 
     pub fn take_fault(&mut self) -> Option<Fault> {
         self.fault.take()
+    }
+
+    /// No fetch is under way.
+    pub fn checkpoint(&mut self, state: &mut State) {
+        let mut ways = self.tags.ways;
+        state.keep_if("ways", &mut ways, |ways| (1..=self.tags.max_ways()).contains(ways));
+        self.resize(ways);
+        state.keep("allocates_on_fill", &mut self.allocates_on_fill);
+        self.tags.checkpoint(state);
+        self.dirty_lines = self.tags.dirty_lines().len();
+        state.policy("replacement", &mut *self.replacement);
+        state.policy("set_index", &mut *self.set_index);
     }
 
     pub fn drain_counters(&mut self, prefix: &'static str, tally: &mut Tally) {

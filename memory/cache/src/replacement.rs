@@ -1,6 +1,6 @@
 //! Which line of a full set makes room.
 
-use warpsim_model::{NoOptions, Packet, Policies, Policy};
+use warpsim_model::{NoOptions, Packet, Policies, Policy, State};
 
 use crate::CacheGeometry;
 
@@ -63,7 +63,21 @@ impl Recency {
     }
 }
 
-impl Policy for Recency {}
+impl Policy for Recency {
+    fn checkpoint(&mut self, state: &mut State) {
+        let ends = self.ends as u16;
+        let oldest_first = |ring: &[Links]| {
+            let ways = std::iter::successors(Some(ends), |&way| Some(ring[usize::from(way)].newer));
+            ways.skip(1).take_while(|&way| way != ends).collect()
+        };
+        let mut orders: Vec<Vec<u16>> = self.rings.chunks(self.ends + 1).map(oldest_first).collect();
+        let ways = orders.first().map_or(0, Vec::len);
+        state.keep_each_if("oldest_first", &mut orders, |order| order.iter().all(|&way| usize::from(way) < ways));
+        for (set, order) in orders.into_iter().enumerate() {
+            order.into_iter().for_each(|way| self.renew(set, way.into()));
+        }
+    }
+}
 
 impl Replacement for Recency {
     fn on_insert(&mut self, set: usize, way: usize, _: &Packet) {

@@ -1,6 +1,6 @@
 //! Which set a line belongs to.
 
-use warpsim_model::{NoOptions, Policies, Policy};
+use warpsim_model::{NoOptions, Policies, Policy, State};
 
 use crate::{CacheGeometry, Ipoly};
 
@@ -15,7 +15,9 @@ struct Mixed<F> {
     mix: F,
 }
 
-impl<F: Send> Policy for Mixed<F> {}
+impl<F: Send> Policy for Mixed<F> {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl<F: Fn(u64, usize) -> usize + Send> SetIndex for Mixed<F> {
     fn set_of(&self, line: u64) -> usize {

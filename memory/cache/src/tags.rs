@@ -1,6 +1,6 @@
 //! The tag array. Lines are found through a hash table, so a look-up costs the same for 4 ways and for 256.
 
-use warpsim_model::{ByteMask, prefetch_all};
+use warpsim_model::{ByteMask, State, prefetch_all};
 
 use crate::CacheGeometry;
 
@@ -157,6 +157,25 @@ impl Tags {
                 (line.readable, line.dirty, line.written) = (0, 0, ByteMask::default());
             }
         }
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        let saved = |line: &Line| (line.address, line.readable, line.dirty, line.written);
+        let filled = self.sets.iter().zip(self.lines.chunks(self.stride as usize));
+        let mut sets: Vec<Vec<_>> =
+            filled.map(|(set, lines)| lines[..set.filled as usize].iter().map(saved).collect()).collect();
+        state.keep_each_if("lines", &mut sets, |lines| lines.len() <= self.ways);
+        if state.is_restoring() {
+            self.clear();
+            for (set, lines) in sets.into_iter().enumerate() {
+                for (way, (address, readable, dirty, written)) in lines.into_iter().enumerate() {
+                    self.replace(set, way, address);
+                    let line = &mut self.lines[set * self.stride as usize + way];
+                    (line.readable, line.dirty, line.written) = (readable, dirty, written);
+                }
+            }
+        }
+        state.keep_each("may_have_hole", self.sets.iter_mut().map(|set| &mut set.may_have_hole));
     }
 
     /// Costs only as much as was filled.

@@ -12,7 +12,7 @@ pub(crate) struct Margins {
     pub(crate) gap_bytes: u64,
     tolerated_bytes: u64,
     /// What tolerated stores have put there. The other bytes read as 0.
-    written: Map<u64, u8>,
+    pub(crate) written: Map<u64, u8>,
 }
 
 impl AllocationInfo {

@@ -15,6 +15,7 @@
 
 mod backing;
 mod bounds;
+mod checkpoint;
 mod commit;
 mod log;
 mod space;

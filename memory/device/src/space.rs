@@ -45,8 +45,13 @@ impl Residence {
         }
     }
 
+    /// Whether the program has it too, at the same address.
+    pub fn is_mapped_by_host(self) -> bool {
+        matches!(self, Self::Pinned | Self::Managed)
+    }
+
     fn uses_device_capacity(self) -> bool {
-        !matches!(self, Self::Pinned | Self::Managed)
+        !self.is_mapped_by_host()
     }
 }
 
@@ -76,6 +81,8 @@ pub struct BadRange {
 struct Allocation {
     info: AllocationInfo,
     backing: Backing,
+    /// How often it has been borrowed for writing.
+    version: u64,
 }
 
 /// Every allocation that the device can reach. Addresses are never reused, so a stale pointer always faults.
@@ -84,7 +91,7 @@ pub struct DeviceMemory {
     starts: Vec<u64>,
     allocations: Vec<Allocation>,
     /// How much of each address range is spent.
-    spent: [u64; 3],
+    pub(crate) spent: [u64; 3],
     capacity: u64,
     used: u64,
     /// The latest last.
@@ -169,7 +176,7 @@ impl DeviceMemory {
         }
         let index = self.starts.partition_point(|&start| start < info.address);
         self.starts.insert(index, info.address);
-        self.allocations.insert(index, Allocation { info, backing });
+        self.allocations.insert(index, Allocation { info, backing, version: 0 });
     }
 
     /// Frees the allocation that starts at `address`, if there is one and it has one of these residences.
@@ -190,6 +197,13 @@ impl DeviceMemory {
 
     pub fn allocations(&self) -> impl Iterator<Item = AllocationInfo> {
         self.allocations.iter().map(|allocation| allocation.info)
+    }
+
+    /// The address and contents of each pinned or managed allocation, and a number that changes whenever this side
+    /// may have written to it.
+    pub fn mapped_by_host(&self) -> impl Iterator<Item = (u64, &[u8], u64)> {
+        let mapped = &self.allocations[self.starts.partition_point(|&start| start < SHARED_ADDRESSES.start)..];
+        mapped.iter().map(|Allocation { info, backing, version }| (info.address, &backing[..], *version))
     }
 
     /// The allocation that holds the byte at `address`.
@@ -233,7 +247,11 @@ impl DeviceMemory {
     #[inline]
     pub(crate) fn region_below_mut(&mut self, address: u64) -> (u64, &mut [u8]) {
         match self.index_below(address) {
-            Some(index) => (self.starts[index], &mut self.allocations[index].backing),
+            Some(index) => {
+                let allocation = &mut self.allocations[index];
+                allocation.version += 1;
+                (self.starts[index], &mut allocation.backing)
+            }
             None => (0, &mut []),
         }
     }
@@ -260,6 +278,7 @@ impl DeviceMemory {
         let (Some(source), Some(target)) = (self.index_below(from), self.index_below(to)) else { return Ok(()) };
         let source_offset = (from - self.starts[source]) as usize;
         let (range, offset) = (source_offset..source_offset + bytes as usize, (to - self.starts[target]) as usize);
+        self.allocations[target].version += 1;
         match self.allocations.get_disjoint_mut([source, target]) {
             Ok([source, target]) => target.backing[offset..][..range.len()].copy_from_slice(&source.backing[range]),
             Err(_) => self.allocations[source].backing.copy_within(range, offset),

@@ -1,6 +1,8 @@
 //! Banks, and the commands that serve their requests.
 
-use warpsim_model::{AccessKind, Bits, Cycle, Fault, Invalid, NEVER, PerKernel, Port, SECTOR_BYTES, Tally, counters};
+use warpsim_model::{
+    AccessKind, Bits, Cycle, Fault, Invalid, NEVER, PerKernel, Port, SECTOR_BYTES, State, Tally, counters, keep,
+};
 
 use crate::{BankGroups, DramConfig, DramPolicies, DramRequest, DramScheduler};
 
@@ -286,6 +288,23 @@ impl Channel {
             return Some(Fault::broken_contract("DRAM scheduler", &self.config.scheduler.name, what));
         }
         self.fault.take()
+    }
+
+    /// It holds no request.
+    pub fn checkpoint(&mut self, state: &mut State) {
+        keep!(state, self => column_at, activate_at, window_ends);
+        state.keep_if("first_bank", &mut self.first_bank, |&bank| bank < self.banks.len());
+        state.keep_if("refresh_due", &mut self.refresh_due, |&due| self.config.timing.refi > 0 || due == NEVER);
+        for (index, bank) in self.banks.iter_mut().enumerate() {
+            state.within(
+                format_args!("bank {index}"),
+                |state| keep!(state, bank => open_row, column_at, activate_at, precharge_at),
+            );
+        }
+        for (index, group) in self.groups.iter_mut().enumerate() {
+            state.within(format_args!("group {index}"), |state| keep!(state, group => column_at, precharge_at));
+        }
+        state.policy("scheduler", &mut *self.scheduler);
     }
 
     pub fn drain_counters(&mut self, tally: &mut Tally) {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{AccessKind, NoOptions, Packet, Policies, Policy};
+use warpsim_model::{AccessKind, NoOptions, Packet, Policies, Policy, State};
 
 use crate::DramConfig;
 
@@ -46,7 +46,9 @@ impl FirstReady {
     }
 }
 
-impl Policy for FirstReady {}
+impl Policy for FirstReady {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl DramScheduler for FirstReady {
     fn enqueue(&mut self, request: DramRequest) {
@@ -98,7 +100,9 @@ impl WriteDrain {
     }
 }
 
-impl Policy for WriteDrain {}
+impl Policy for WriteDrain {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl DramScheduler for WriteDrain {
     fn enqueue(&mut self, request: DramRequest) {
@@ -127,7 +131,9 @@ impl DramScheduler for WriteDrain {
 #[derive(Default)]
 struct InOrder(VecDeque<DramRequest>);
 
-impl Policy for InOrder {}
+impl Policy for InOrder {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl DramScheduler for InOrder {
     fn enqueue(&mut self, request: DramRequest) {

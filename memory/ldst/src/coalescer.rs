@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use warpsim_model::{
-    AccessKind, LINE_BYTES, LaneMask, Lanes, Policies, Policy, SECTOR_BYTES, SECTORS_PER_LINE, Segment, WARP_SIZE,
+    AccessKind, LINE_BYTES, LaneMask, Lanes, Policies, Policy, SECTOR_BYTES, SECTORS_PER_LINE, Segment, State,
+    WARP_SIZE,
 };
 
 use crate::access_list::ListCoalescer;
@@ -93,7 +94,9 @@ struct BySegment {
     segment_bytes: SegmentBytes,
 }
 
-impl Policy for BySegment {}
+impl Policy for BySegment {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl Coalescer for BySegment {
     fn coalesce(&mut self, accesses: &LaneAccesses<'_>, segments: &mut Vec<Segment>) {

@@ -1,7 +1,7 @@
 //! Works out, when an instruction issues, what it will ask of the unit.
 
 use warpsim_model::{
-    AccessKind, CacheHint, Fault, Invalid, LINE_BYTES, Origin, SECTOR_BYTES, SECTORS_PER_LINE, Segment, Tally,
+    AccessKind, CacheHint, Fault, Invalid, LINE_BYTES, Origin, SECTOR_BYTES, SECTORS_PER_LINE, Segment, State, Tally,
     WarpAccess, WarpSet,
 };
 
@@ -164,6 +164,11 @@ impl Planner {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        state.policy("coalescer", &mut *self.coalescer);
+        state.policy("shared_banks", &mut *self.shared_banks);
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use warpsim_cache::{Cache, CacheConfig, CachePolicies, Lookup};
 use warpsim_model::{
-    AccessKind, Choice, Cycle, Fault, Invalid, LINE_BYTES, MAX_DELAY, NEVER, Packet, Port, Segment, Tally, check_ranges,
+    AccessKind, Choice, Cycle, Fault, Invalid, LINE_BYTES, MAX_DELAY, NEVER, Packet, Port, Segment, State, Tally,
+    check_ranges,
 };
 
 /// A small cache in front of a read-only one. It is filled by every read.
@@ -162,6 +163,11 @@ impl ReadOnlyCache {
 
     pub(crate) fn take_fault(&mut self) -> Option<Fault> {
         self.tags.take_fault().or_else(|| self.front.as_mut()?.take_fault())
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        self.tags.checkpoint(state);
+        self.front.iter_mut().for_each(|front| state.within("front", |state| front.checkpoint(state)));
     }
 
     pub(crate) fn drain_counters(&mut self, prefix: &'static str, tally: &mut Tally) {

@@ -1,7 +1,7 @@
 //! How many passes a shared-memory access takes.
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{AccessKind, LaneMask, Policies, Policy, WARP_SIZE};
+use warpsim_model::{AccessKind, LaneMask, Policies, Policy, State, WARP_SIZE};
 
 use crate::LaneAccesses;
 use crate::access_list::ListBanks;
@@ -99,7 +99,9 @@ impl ByWord {
     }
 }
 
-impl Policy for ByWord {}
+impl Policy for ByWord {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl SharedBanks for ByWord {
     fn passes(&mut self, accesses: &LaneAccesses<'_>) -> u32 {

@@ -4,8 +4,8 @@ mod side_caches;
 
 use warpsim_cache::{Cache, CachePolicies};
 use warpsim_model::{
-    AccessKind, Cycle, Fault, Invalid, NEVER, Packet, PerKernel, Port, Stepping, Tally, WarpAccess, WarpSet, WarpSlot,
-    counters,
+    AccessKind, Cycle, Fault, Invalid, NEVER, Packet, PerKernel, Port, State, Stepping, Tally, WarpAccess, WarpSet,
+    WarpSlot, counters,
 };
 
 use self::side_caches::{FIRST_CACHE_TICKET, SideCaches};
@@ -336,6 +336,15 @@ impl LoadStoreUnit {
 
     pub fn take_fault(&mut self) -> Option<Fault> {
         self.l1.cache.take_fault().or_else(|| self.side_caches.iter_mut().find_map(|cache| cache.take_fault()))
+    }
+
+    /// It has no work.
+    pub fn checkpoint(&mut self, state: &mut State) {
+        state.keep("next_turn", &mut self.next_turn);
+        state.keep_if("first_client", &mut self.first_client, |&client| client <= 3);
+        state.within("l1", |state| self.l1.cache.checkpoint(state));
+        self.planner.checkpoint(state);
+        self.side_caches.checkpoint(state);
     }
 
     pub fn drain_counters(&mut self, tally: &mut Tally) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use warpsim_cache::CachePolicies;
 use warpsim_dram::{AddressMap, BankRow, Channel, DramPolicies, DramRequest};
-use warpsim_model::{AccessKind, Cycle, Fault, Invalid, NEVER, Packet, Port, Stepping, Tally};
+use warpsim_model::{AccessKind, Cycle, Fault, Invalid, NEVER, Packet, Port, State, Stepping, Tally};
 
 use crate::{MemoryConfig, MemoryModel, PartitionClocks, Slice};
 
@@ -180,6 +180,15 @@ impl Partition {
             slice.cache.drop_dirty_lines();
             slice.retry();
         }
+    }
+
+    /// It has no work.
+    pub fn checkpoint(&mut self, state: &mut State) {
+        state.keep_if("next_slice", &mut self.next_slice, |&next| next <= self.slices.len());
+        for (index, slice) in self.slices.iter_mut().enumerate() {
+            state.within(format_args!("slice {index}"), |state| slice.checkpoint(state));
+        }
+        state.within("dram", |state| self.channel.checkpoint(state));
     }
 
     pub fn drain_counters(&mut self, tally: &mut Tally) {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use warpsim_cache::{Cache, CachePolicies, Lookup};
 use warpsim_dram::AddressMap;
 use warpsim_model::{
-    AccessKind, Bits, Cycle, Invalid, NEVER, Packet, PerKernel, Port, SECTOR_BYTES, SECTORS_PER_LINE, Stall, Tally,
-    counters,
+    AccessKind, Bits, Cycle, Invalid, NEVER, Packet, PerKernel, Port, SECTOR_BYTES, SECTORS_PER_LINE, Stall, State,
+    Tally, counters, keep,
 };
 
 use crate::{MemoryConfig, PartitionClocks};
@@ -209,6 +209,11 @@ impl Slice {
     /// Lets a refused request try again, after the cache was changed from outside.
     pub(crate) fn retry(&mut self) {
         self.is_refused = false;
+    }
+
+    pub(crate) fn checkpoint(&mut self, state: &mut State) {
+        keep!(state, self => admit_at, leave_delay_at, look_up_at, inject_at);
+        self.cache.checkpoint(state);
     }
 
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {

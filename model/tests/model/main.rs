@@ -5,4 +5,5 @@ mod packets;
 mod policies;
 mod port;
 mod sets;
+mod state;
 mod time;

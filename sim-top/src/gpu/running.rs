@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use warpsim_model::{Cycle, Fault, FaultKind, NEVER, Tally};
 
 use super::Gpu;
+use crate::checkpoint::{Opened, Wait};
 use crate::ledger::Basis;
 use crate::work::Work;
 use crate::{Marker, Stats, Timeline, watchdog};
@@ -54,16 +55,28 @@ impl Gpu {
             Until::ReachedOrCycles(marker, cycles) => (from_ref(marker), self.now().saturating_add(cycles), u64::MAX),
             Until::AnyOrSteps(markers, steps) => (markers, NEVER, steps.into()),
         };
-        self.work.advance(self.now())?;
-        for _ in 0..steps {
+        match self.open_wait()? {
+            Opened::Simulated => {
+                self.work.advance(self.now()).and_then(|()| self.simulate(markers, Wait { limit, steps }))?
+            }
+            Opened::Resumed(rest) => self.simulate(markers, rest)?,
+            Opened::Replayed => {}
+        }
+        self.close_wait();
+        Ok(())
+    }
+
+    fn simulate(&mut self, markers: &[Marker], Wait { limit, steps }: Wait) -> Result<(), Fault> {
+        for done in 0..steps {
             let is_over = self.work.streams.is_idle() || markers.iter().any(|marker| marker.reached_at().is_some());
             if is_over || self.work.held.len() > self.work.holds_told || self.now() >= limit {
                 break;
             }
-            self.check_stop()?;
+            self.save_if_due(Wait { limit, steps: steps - done })?;
+            self.check_stop(self.options.max_cycles)?;
             // Untimed kernels have no cycles to count, so a limited wait is one turn of theirs.
             let is_last = limit != NEVER && self.work.untimed_running > 0;
-            if !self.step(limit.min(self.max_cycles.unwrap_or(NEVER)))? {
+            if !self.step(limit.min(self.options.max_cycles.unwrap_or(NEVER)))? {
                 if !self.work.held.is_empty() && !self.is_running() {
                     break;
                 }
@@ -76,8 +89,16 @@ impl Gpu {
         Ok(())
     }
 
-    fn check_stop(&self) -> Result<(), Fault> {
-        let why = match self.max_cycles {
+    pub(crate) fn warn_now(&mut self, warning: String) {
+        match &mut self.warning_observer {
+            Some(observer) => observer(&warning),
+            None => self.work.runtime.warnings.push(warning),
+        }
+    }
+
+    /// Fails if the run has been interrupted, or has got to `max_cycles`.
+    pub(crate) fn check_stop(&self, max_cycles: Option<Cycle>) -> Result<(), Fault> {
+        let why = match max_cycles {
             _ if self.stop.load(Ordering::Relaxed) => "the run was interrupted".to_owned(),
             Some(limit) if self.now() >= limit => format!("the run has reached its limit of {limit} cycles"),
             _ => return Ok(()),
@@ -91,10 +112,7 @@ impl Gpu {
             self.collect(Tally::new(kernel));
         }
         if has_work && let Some(warning) = self.watchdog.check(&mut self.engine, &self.work)? {
-            match &mut self.warning_observer {
-                Some(observer) => observer(&warning),
-                None => self.work.runtime.warnings.push(warning),
-            }
+            self.warn_now(warning);
         }
         let cycle = self.now();
         if self.work.recorder.as_ref().is_some_and(|recorder| recorder.wants_sample(cycle)) {
@@ -118,7 +136,7 @@ impl Gpu {
         Ok(has_work)
     }
 
-    pub(super) fn collect(&mut self, mut tally: Tally) {
+    pub(crate) fn collect(&mut self, mut tally: Tally) {
         self.engine.drain_counters(&mut tally);
         self.work.ledger.add(&tally);
         self.work.recorder.iter_mut().for_each(|recorder| recorder.absorb(&mut tally.recording, &self.work.ledger));
@@ -127,6 +145,7 @@ impl Gpu {
     /// Runs all queued work, and then lets the write-backs that it has caused reach DRAM.
     pub fn finish(&mut self) -> Result<(), Fault> {
         self.run(Until::Idle)?;
+        self.check_resumed()?;
         self.work.transfers.clear();
         while self.step(NEVER)? {}
         Ok(())

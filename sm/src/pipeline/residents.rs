@@ -21,7 +21,7 @@ pub(super) struct Residents {
     kernels: SmallVec<[(KernelId, u32, Cycle); 2]>,
     pub(super) unretired: WarpSet,
     since: [Cycle; MAX_WARPS],
-    warps_created: u64,
+    pub(super) warps_created: u64,
     counters: PerKernel<ResidentCounters>,
 }
 

@@ -5,6 +5,7 @@ mod common;
 
 mod captures;
 mod catalogue;
+mod checkpoints;
 mod counters;
 mod determinism;
 mod device_launch;

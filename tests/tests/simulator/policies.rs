@@ -11,7 +11,7 @@ pub const SMALL_CACHES: &str = "sm.ldst.unified_kib=0 sm.ldst.l1.sets=32 sm.ldst
     sm.ldst.l1.sectored=false memory.copies_fill_l2=none";
 
 /// Few enough of everything that each policy has choices to make.
-const CROWDED: &str = "clusters=2 memory.channels=2 sm.schedulers=2 sm.fetch.throughput=1 sm.trackers.enabled=true";
+pub const CROWDED: &str = "clusters=2 memory.channels=2 sm.schedulers=2 sm.fetch.throughput=1 sm.trackers.enabled=true";
 
 /// Each configuration key that chooses a policy, with the names that it can take.
 pub fn listed() -> Vec<(String, Vec<String>)> {

@@ -5,6 +5,7 @@ mod common;
 
 mod api;
 mod captures;
+mod checkpoints;
 mod faults;
 mod nvcc;
 mod process;

@@ -1,6 +1,8 @@
 //! A block's named barriers, and their reductions.
 
-use warpsim_model::{BARRIERS_PER_BLOCK, BarrierArrival, BarrierKind, LaneMask, Member, Pc, Policy, WarpSet, WarpSlot};
+use warpsim_model::{
+    BARRIERS_PER_BLOCK, BarrierArrival, BarrierKind, LaneMask, Member, Pc, Policy, State, WarpSet, WarpSlot,
+};
 
 use crate::WarpShape;
 
@@ -122,7 +124,9 @@ impl NamedBarriers {
     }
 }
 
-impl Policy for NamedBarriers {}
+impl Policy for NamedBarriers {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl Barriers for NamedBarriers {
     fn start(&mut self, block: usize, warps: WarpSet) {

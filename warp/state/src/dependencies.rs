@@ -1,6 +1,6 @@
 //! Which instructions must wait for an earlier one's result.
 
-use warpsim_model::{Descriptor, LaneMask, Member, Policy, WarpSlot};
+use warpsim_model::{Descriptor, LaneMask, Member, Policy, State, WarpSlot};
 
 use crate::WarpShape;
 
@@ -36,7 +36,9 @@ impl Scoreboard {
     }
 }
 
-impl Policy for Scoreboard {}
+impl Policy for Scoreboard {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl Dependencies for Scoreboard {
     fn start(&mut self, _: WarpSlot, register_names: usize) {
@@ -82,7 +84,9 @@ impl ThreadScoreboard {
     }
 }
 
-impl Policy for ThreadScoreboard {}
+impl Policy for ThreadScoreboard {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl Dependencies for ThreadScoreboard {
     fn start(&mut self, warp: WarpSlot, register_names: usize) {

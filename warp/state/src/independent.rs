@@ -5,7 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 use slab::Slab;
-use warpsim_model::{Group, KernelId, LaneMask, Member, NO_JOIN, Pc, PerKernel, Policy, Tally, WarpSlot, counters};
+use warpsim_model::{
+    Group, KernelId, LaneMask, Member, NO_JOIN, Pc, PerKernel, Policy, State, Tally, WarpSlot, counters,
+};
 
 use crate::{Flow, Reconvergence, WarpShape, by_target};
 
@@ -203,6 +205,8 @@ impl Independent {
 }
 
 impl Policy for Independent {
+    fn checkpoint(&mut self, _: &mut State) {}
+
     fn drain_counters(&mut self, tally: &mut Tally) {
         self.counters.drain("reconvergence_", tally);
     }
@@ -217,6 +221,8 @@ impl Reconvergence for Independent {
         let warp = &mut self.warps[member.warp.index()];
         (warp.member, warp.pc, warp.join, warp.join_pc) = (member, 0, None, NO_JOIN);
         (warp.has_polled, warp.spins, warp.kernel) = (false, 0, kernel);
+        // Joins are released in the order of their keys, which must not depend on the slot's earlier warps.
+        warp.joins.clear();
     }
 
     fn group(&self, slot: WarpSlot) -> Option<Group<'_>> {

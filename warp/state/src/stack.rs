@@ -1,6 +1,6 @@
 //! The post-dominator stack: a warp runs one side of a branch at a time, the taken side first.
 
-use warpsim_model::{Group, KernelId, LaneMask, Member, NO_JOIN, Pc, Policy, WarpSlot};
+use warpsim_model::{Group, KernelId, LaneMask, Member, NO_JOIN, Pc, Policy, State, WarpSlot};
 
 use crate::{Flow, Reconvergence, WarpShape, by_target};
 
@@ -74,7 +74,9 @@ impl Stack {
     }
 }
 
-impl Policy for Stack {}
+impl Policy for Stack {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl Reconvergence for Stack {
     fn has_independent_threads(&self) -> bool {

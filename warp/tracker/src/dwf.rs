@@ -12,7 +12,7 @@ mod table;
 
 use std::collections::VecDeque;
 
-use warpsim_model::{Group, KernelId, LaneMask, Member, Pc, PerKernel, Policy, Tally, WarpSlot, counters};
+use warpsim_model::{Group, KernelId, LaneMask, Member, Pc, PerKernel, Policy, State, Tally, WarpSlot, counters, keep};
 use warpsim_warp_state::{Flow, Formation, Reconvergence, WarpShape, by_target};
 
 use crate::threads::WarpThreads;
@@ -137,6 +137,11 @@ impl Dwf {
 }
 
 impl Policy for Dwf {
+    fn checkpoint(&mut self, state: &mut State) {
+        keep!(state, self => clock, has_polled);
+        state.within("heap", |state| self.chooser.heap.checkpoint(state));
+    }
+
     fn drain_counters(&mut self, tally: &mut Tally) {
         self.counters.drain("reconvergence_", tally);
     }

@@ -1,6 +1,6 @@
 //! MIMD: threads take turns in the order of their numbers, wherever they are.
 
-use warpsim_model::{Group, KernelId, LaneMask, MAX_WARPS, Member, Pc, Policy, WARP_SIZE, WarpSet, WarpSlot};
+use warpsim_model::{Group, KernelId, LaneMask, MAX_WARPS, Member, Pc, Policy, State, WARP_SIZE, WarpSet, WarpSlot};
 use warpsim_warp_state::{Flow, Formation, Reconvergence, WarpShape};
 
 use crate::threads::WarpThreads;
@@ -62,7 +62,12 @@ impl Mimd {
     }
 }
 
-impl Policy for Mimd {}
+impl Policy for Mimd {
+    fn checkpoint(&mut self, state: &mut State) {
+        state.keep("warp", &mut self.due.warp);
+        state.keep("ahead", &mut self.ahead);
+    }
+}
 
 impl Reconvergence for Mimd {
     fn has_independent_threads(&self) -> bool {

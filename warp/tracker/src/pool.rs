@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use slab::Slab;
-use warpsim_model::{LaneMask, MAX_WARPS, Member, NoOptions, Pc, Policies, Policy, Tally};
+use warpsim_model::{LaneMask, MAX_WARPS, Member, NoOptions, Pc, Policies, Policy, State, Tally};
 
 /// What a pool is built for. In the simulator every SM has a pool of its own, and is core 0 of it.
 #[derive(Clone, Copy, Debug)]
@@ -122,6 +122,10 @@ impl Fifo {
 }
 
 impl Policy for Fifo {
+    fn checkpoint(&mut self, state: &mut State) {
+        state.keep("size", &mut self.size);
+    }
+
     fn drain_counters(&mut self, tally: &mut Tally) {
         tally.add("registrations", std::mem::take(&mut self.registrations));
         tally.add("growths", std::mem::take(&mut self.growths));

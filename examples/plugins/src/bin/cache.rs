@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 use warpsim::Registry;
-use warpsim::policy::{CacheGeometry, Packet, Policy, Replacement, Tally};
+use warpsim::policy::{CacheGeometry, Packet, Policy, Replacement, State, Tally};
 
 #[derive(Serialize, Deserialize)]
 struct Options {
@@ -56,6 +56,10 @@ impl Replacement for Srrip {
 impl Policy for Srrip {
     fn drain_counters(&mut self, tally: &mut Tally) {
         tally.add("agings", std::mem::take(&mut self.agings));
+    }
+
+    fn checkpoint(&mut self, state: &mut State) {
+        state.keep_each("predictions", self.predictions.iter_mut().flatten());
     }
 }
 

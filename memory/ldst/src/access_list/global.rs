@@ -1,7 +1,7 @@
 //! Access lists for global and local memory, where lanes merge by line or segment.
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{AccessKind, ByteMask, LINE_BYTES, LaneMask, Policy, SECTOR_BYTES, Segment, WARP_SIZE};
+use warpsim_model::{AccessKind, ByteMask, LINE_BYTES, LaneMask, Policy, SECTOR_BYTES, Segment, State, WARP_SIZE};
 
 use super::{Access, AccessList, BankCounters, touched};
 use crate::coalescer::{by_element, check_warp_parts, shrink};
@@ -102,7 +102,9 @@ impl ListCoalescer {
     }
 }
 
-impl Policy for ListCoalescer {}
+impl Policy for ListCoalescer {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl Coalescer for ListCoalescer {
     fn coalesce(&mut self, accesses: &LaneAccesses<'_>, segments: &mut Vec<Segment>) {

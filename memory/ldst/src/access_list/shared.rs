@@ -1,7 +1,7 @@
 //! Access lists for shared memory, where lanes merge by word.
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{AccessKind, LaneMask, Policy, WARP_SIZE};
+use warpsim_model::{AccessKind, LaneMask, Policy, State, WARP_SIZE};
 
 use super::{Access, AccessList, BankCounters, touched};
 use crate::coalescer::check_warp_parts;
@@ -123,7 +123,9 @@ impl ListBanks {
     }
 }
 
-impl Policy for ListBanks {}
+impl Policy for ListBanks {
+    fn checkpoint(&mut self, _: &mut State) {}
+}
 
 impl SharedBanks for ListBanks {
     fn passes(&mut self, accesses: &LaneAccesses<'_>) -> u32 {

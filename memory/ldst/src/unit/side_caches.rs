@@ -1,7 +1,9 @@
 //! How instruction fetches, constants and textures go through their caches.
 
 use warpsim_cache::{Cache, CachePolicies};
-use warpsim_model::{AccessKind, Cycle, Invalid, NEVER, Origin, Packet, Port, Segment, Tally, WarpSet, WarpSlot};
+use warpsim_model::{
+    AccessKind, Cycle, Invalid, NEVER, Origin, Packet, Port, Segment, State, Tally, WarpSet, WarpSlot,
+};
 
 use super::{Core, LoadStoreUnit};
 use crate::LdstConfig;
@@ -40,6 +42,13 @@ impl SideCaches {
     fn read(&mut self, cache: usize, request: Packet, now: Cycle) -> bool {
         self.next_work = self.next_work.min(now);
         self.caches[cache].as_mut().is_some_and(|cache| cache.read(request, now))
+    }
+
+    pub(super) fn checkpoint(&mut self, state: &mut State) {
+        state.keep("refused_fetches", &mut self.refused);
+        for (cache, name) in self.caches.iter_mut().zip(["instructions", "constants", "textures"]) {
+            cache.iter_mut().for_each(|cache| state.within(name, |state| cache.checkpoint(state)));
+        }
     }
 
     pub(super) fn drain_counters(&mut self, tally: &mut Tally) {

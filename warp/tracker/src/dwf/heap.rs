@@ -2,10 +2,13 @@
 
 use std::cmp::Reverse;
 
+use serde::{Deserialize, Serialize};
+use warpsim_model::State;
+
 use super::options::Options;
 use super::table::{Site, Table};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Entry {
     site: Site,
     threads: usize,
@@ -44,6 +47,13 @@ impl Heap {
             heap_backlog: Backlog::default(),
             index_backlog: Backlog::default(),
         })
+    }
+
+    /// It may still hold instructions whose groups have gone.
+    pub(super) fn checkpoint(&mut self, state: &mut State) {
+        state.keep_if("entries", &mut self.entries, |entries| entries.len() <= self.capacity);
+        state.keep("entries_made", &mut self.entries_made);
+        self.index.checkpoint(state);
     }
 
     pub(super) fn is_busy(&self) -> bool {

@@ -1,11 +1,12 @@
 //! A set-associative table from instructions to ids, with LRU replacement.
 
-use warpsim_model::{KernelId, Pc};
+use serde::{Deserialize, Serialize};
+use warpsim_model::{KernelId, Pc, State};
 
 const MAX_ENTRIES: usize = 1 << 16;
 
 /// Every kernel numbers its instructions from 0, so a PC alone does not name one.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Site {
     pub(super) pc: Pc,
     pub(super) kernel: KernelId,
@@ -27,6 +28,10 @@ impl Table {
             }
             _ => Err(format!("`{name}_entries` must be a multiple of `{name}_ways`, and at most {MAX_ENTRIES}")),
         }
+    }
+
+    pub(super) fn checkpoint(&mut self, state: &mut State) {
+        state.keep_each_if("sets", &mut self.sets, |set| set.len() <= self.ways);
     }
 
     fn set(&mut self, site: Site) -> &mut Vec<(Site, u64)> {

@@ -1,0 +1,41 @@
+//! Checkpoints.
+//!
+//! The host's side of a run cannot be saved, so a resumed run starts again from the beginning. Up to the checkpoint, a
+//! journal of all that the host could see stands in for the simulation: which kernels and copies completed when, and
+//! what data came back. The streams are then as they were, and the GPU gets its saved state and memory.
+
+mod format;
+mod journal;
+mod resuming;
+mod saving;
+mod settings;
+
+use warpsim_model::{Fault, FaultKind, State};
+
+pub use self::format::CHECKPOINT;
+pub(crate) use self::format::{Entry, Wait};
+pub(crate) use self::journal::Journal;
+pub(crate) use self::resuming::Opened;
+pub use self::saving::{Checkpoint, CheckpointSink};
+use crate::engine::Engine;
+use crate::work::Work;
+
+/// Saves or restores all but the contents of memory.
+fn visit(mut state: State, work: &mut Work, engine: &mut Engine) -> Result<format::Values, String> {
+    state.within("memory", |state| work.memory_mut().checkpoint(state));
+    state.within("work", |state| work.checkpoint(state));
+    engine.checkpoint(&mut state);
+    state.finish()
+}
+
+fn unsaved(why: impl std::fmt::Display) -> Fault {
+    Fault::new(FaultKind::Checkpoint, format!("cannot save a checkpoint: {why}"))
+}
+
+/// A run's part in saving checkpoints, in resuming from one, or in both.
+#[derive(Default)]
+pub(crate) struct Checkpointing {
+    saver: Option<saving::Saver>,
+    /// Until the run has got to the checkpoint.
+    source: Option<resuming::Source>,
+}
