@@ -92,6 +92,10 @@ impl Connection {
         request.write_to(self.socket.get_mut())?;
         loop {
             let message = Message::read_from(&mut self.socket)?;
+            if !message.output.is_empty() {
+                // SAFETY: the bytes are ours. Going through C's stream keeps them in order with the program's own.
+                unsafe { fwrite(message.output.as_ptr(), 1, message.output.len(), stdout) };
+            }
             if !message.is_errand {
                 return Ok(message);
             }
@@ -161,10 +165,6 @@ pub fn send_now(call: Call, words: &[u64], payload: &[u8]) -> Status<Message> {
     let mut connection = found.map_or_else(Connection::open, Ok).unwrap_or_else(|error| give_up(error));
     let reply = connection.exchange(&request).unwrap_or_else(|error| give_up(error));
     idle().push(connection);
-    if !reply.output.is_empty() {
-        // SAFETY: the bytes are ours. Going through C's stream keeps them in order with the program's own.
-        unsafe { fwrite(reply.output.as_ptr(), 1, reply.output.len(), stdout) };
-    }
     if reply.is_sticky {
         errors::make_sticky(reply.code);
     }

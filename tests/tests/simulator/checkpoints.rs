@@ -7,6 +7,7 @@ use tempfile::NamedTempFile;
 
 use crate::catalogue::{self, DIVERGENCE_MODELS, MEMORY_VARIANTS, QUICK_LAUNCHES};
 use crate::common::{self, Outcome};
+use crate::generated::{program, settings};
 use crate::policies::{CROWDED, SMALL_CACHES, listed};
 use crate::workload::{COMPUTE, LAUNCHES, Workload};
 
@@ -175,7 +176,20 @@ fn a_checkpoint_of_version_1_resumes() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(12))]
+    #![proptest_config(ProptestConfig { cases: crate::random::cases() / 4, ..ProptestConfig::default() })]
+
+    #[test]
+    fn generated_programs_on_generated_gpus(
+        mut program in program().prop_filter("a checkpoint is between two launches", |program| program.launches.len() > 1),
+        settings in settings(),
+        after: prop::sample::Index,
+        profile in prop::sample::select(&["", "--profile"]),
+    ) {
+        program.launches.iter_mut().for_each(|launch| launch.stream = 0);
+        let after = 1 + after.index(program.launches.len() - 1) as u64;
+        let settings = format!("{settings} cdp.latency=five_entry dispatch.launch_latency=20000 {profile}");
+        assert_resumes(&program.workload(), &settings, after);
+    }
 
     #[test]
     fn from_any_launch_on_any_preset(

@@ -19,7 +19,7 @@ fn assert_conserves_requests(outcome: &Outcome) {
     assert_eq!(accesses, if memory["skips_l2"] == true { 0 } else { replies });
 }
 
-fn cases() -> u32 {
+pub fn cases() -> u32 {
     std::env::var("PROPTEST_CASES").map_or(64, |cases| cases.parse().unwrap())
 }
 

@@ -87,7 +87,9 @@ impl Workload {
     pub fn attempt(&self, options: &str) -> Outcome {
         let folder = tempfile::tempdir().unwrap();
         let path = self.save_in(folder.path());
-        common::run(&format!("{SMALL_GPU} {options}"), |command| command.arg(path))
+        // A profile names the PTX file, and should not differ by the folder.
+        let name = path.file_name().unwrap();
+        common::run(&format!("{SMALL_GPU} {options}"), |command| command.current_dir(folder.path()).arg(name))
     }
 
     /// Asserts that the run succeeds, and that every buffer was found as expected.
