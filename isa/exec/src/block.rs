@@ -12,9 +12,9 @@ use crate::Launch;
 use crate::context::{Context, LaneFault, Outcome, WarpData};
 use crate::lowering::Body;
 use crate::ops::mbarrier::{self, ARRIVAL_TOKEN};
-use crate::ops::memory::Token;
 use crate::registers::{Source, select};
 use crate::storage::Storage;
+use crate::token::Token;
 
 pub(crate) struct Block {
     launch: Arc<Launch>,

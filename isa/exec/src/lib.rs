@@ -4,22 +4,34 @@
 //! To add an instruction, write a function in one of the `ops` modules and name it in the table in `ops.rs`.
 //!
 //! ```
-//! use warpsim_device_memory::DeviceMemory;
-//! use warpsim_exec::{LoadedImage, LoweringConfig, VectorLevel};
+//! use std::sync::Arc;
+//!
+//! use warpsim_device_memory::{DeviceMemory, StoreLog};
+//! use warpsim_exec::{Launch, LoadedImage, LoweringConfig, VectorLevel};
+//! use warpsim_model::{BlockPlace, Dim3, Kernel, LaneMask, LaunchShape, Step, WarpSlot};
 //! use warpsim_ptx::{Image, Source};
 //!
 //! let text = ".version 7.0 .target sm_70 .address_size 64
-//!             .entry k() { .reg .b32 %r; frob.b32 %r, 1; }";
-//! let image = Image::parse(vec![Source::new("k.ptx", text)?])?;
-//! let loaded = LoadedImage::load(image, &mut DeviceMemory::new(1 << 20), |_| None)?;
-//! let error = loaded.lower("k", &LoweringConfig::default(), VectorLevel::best()).err().unwrap();
-//! assert!(error.to_string().starts_with("k.ptx:2: the instruction `frob.b32` is not supported"));
-//! # Ok::<(), warpsim_ptx::Error>(())
+//!     .entry k() { .reg .pred %p; setp.lt.u32 %p, %laneid, 3; @%p exit; }";
+//! let (mut memory, mut log) = (DeviceMemory::new(1 << 20), StoreLog::default());
+//! let image = LoadedImage::load(Image::parse(vec![Source::new("k.ptx", text)?])?, &mut memory, |_| None)?;
+//! let code = image.lower("k", &LoweringConfig::default(), VectorLevel::best())?;
+//! let shape = LaunchShape { grid: Dim3([1, 1, 1]), block: Dim3([32, 1, 1]), ..LaunchShape::default() };
+//! let mut block = Arc::new(Launch::new(code, shape, Vec::new(), 0)).new_block();
+//! block.start(BlockPlace::default());
+//!
+//! let (memory, details) = (&mut log.view(&memory, 0, 0), &mut Default::default());
+//! let mut step = Step { pc: 0, warp: 0, slot: WarpSlot(0), lanes: LaneMask::ALL, now: 0, memory, details };
+//! block.execute(&mut step)?;
+//! step.pc = 1;
+//! assert_eq!(block.execute(&mut step)?.lanes, LaneMask(0b111));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod block;
 mod bounds;
 mod code;
+mod config;
 mod context;
 mod expansion;
 mod folding;
@@ -35,9 +47,11 @@ mod softfloat;
 mod spaces;
 mod storage;
 mod texture;
+mod token;
 mod vector;
 
-pub use code::{BankNumbers, CallParameters, Code, LoweringConfig};
+pub use code::Code;
+pub use config::{BankNumbers, CallParameters, LoweringConfig};
 pub use launch::Launch;
 pub use load::{LoadedImage, PlacedVariable};
 pub use module::Module;

@@ -6,11 +6,13 @@ use warpsim_ptx::{Error, Space};
 
 use super::float::{flush32, output64};
 use super::hints;
-use super::memory::{Ordering, Place, Token};
+use super::memory::Ordering;
+use super::place::Place;
 use crate::context::{Context, Outcome, fault};
 use crate::lowering::{Body, Lowered, Lowering};
 use crate::registers::{Destination, Extension};
 use crate::softfloat::{Format, Rounding};
+use crate::token::Token;
 
 fn add_f32(a: u64, b: u64, flushes: bool) -> u64 {
     let [a, b] = [a, b].map(|bits| flush32(f32::from_bits(bits as u32), flushes));

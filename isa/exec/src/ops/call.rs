@@ -10,10 +10,10 @@ use std::ops::Range;
 use warpsim_model::{Effect, FaultKind, Lanes, OpClass, Pc, WARP_SIZE};
 use warpsim_ptx::{Error, Function, Literal, Operand, Register, Space, Type};
 
-use super::memory::Token;
 use crate::context::{Context, Outcome, fault};
 use crate::lowering::{Body, Lowered, Lowering};
 use crate::registers::{Destination, Extension, Registers, Source};
+use crate::token::Token;
 
 /// The least that a call takes of a real thread's stack: the return address.
 const CALL_BYTES: u32 = 8;

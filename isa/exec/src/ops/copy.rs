@@ -3,7 +3,7 @@
 use warpsim_model::{AccessKind, CacheHint, CommitWait, Copies, Effect, LaneMask, LaneWords, Loaded, WARP_SIZE};
 use warpsim_ptx::{Literal, Operand, Type};
 
-use super::memory::Place;
+use super::place::Place;
 use super::{hints, mbarrier};
 use crate::bounds::Attempt;
 use crate::context::{Context, Outcome};

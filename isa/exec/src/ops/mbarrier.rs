@@ -3,7 +3,8 @@
 use warpsim_model::{AccessKind, CacheHint, CommitWait, Copies, Effect, FaultKind, LaneMask, Lanes, OpClass};
 use warpsim_ptx::Type::{B64, U32};
 
-use super::memory::{Ordering, Place};
+use super::memory::Ordering;
+use super::place::Place;
 use crate::context::{BlockData, Context, Outcome, fault};
 use crate::lowering::{Body, Lowered, Lowering};
 use crate::registers::per_lane;

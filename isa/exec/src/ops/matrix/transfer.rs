@@ -9,7 +9,7 @@ use super::{Element, Shape, WMMA_F16_REGISTERS, destinations, is_row_major, sour
 use crate::bounds::Attempt;
 use crate::context::{Context, Outcome, fault};
 use crate::lowering::{Lowered, Lowering};
-use crate::ops::memory::Place;
+use crate::ops::place::Place;
 use crate::registers::{Source, per_lane};
 
 const MAX_MATRIX_BYTES: usize = 1024;

@@ -1,0 +1,45 @@
+//! How PTX is turned into timed instructions.
+
+use serde::{Deserialize, Serialize};
+
+/// Which number of a register decides its bank.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum BankNumbers {
+    /// Its place after register allocation.
+    #[default]
+    Allocated,
+    /// The number in its PTX name, so that `%r5` and `%f5` are one register, as in GPGPU-Sim.
+    Named,
+}
+
+/// How the arguments and the result of a call are timed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallParameters {
+    /// As moves, because `ptxas` passes them in registers.
+    #[default]
+    Registers,
+    /// As loads and stores of local memory, as in GPGPU-Sim.
+    Local,
+}
+
+/// The `[ptx]` table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct LoweringConfig {
+    pub bank_numbers: BankNumbers,
+    pub call_parameters: CallParameters,
+    /// Whether what `ptxas` makes part of other instructions takes no time, and is not counted.
+    #[serde(default)]
+    pub fold: bool,
+    /// Whether an instruction costs what the machine instructions that it becomes do.
+    #[serde(default)]
+    pub expand: bool,
+    /// Whether loads move ahead of the arithmetic that waits for earlier ones, within a basic block.
+    #[serde(default)]
+    pub hoist_loads: bool,
+}

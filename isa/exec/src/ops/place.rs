@@ -1,0 +1,133 @@
+//! An instruction's address operand, and the space in which each lane's address lies.
+
+use warpsim_model::{AccessKind, CacheHint, CommitWait, Effect, FaultKind, LaneMask, Lanes, OpClass};
+use warpsim_ptx::{Error, Literal, Operand, Space, Type};
+
+use crate::CallParameters;
+use crate::bounds::Attempt;
+use crate::context::{Context, Outcome, fault};
+use crate::lowering::Lowering;
+use crate::registers::{Source, per_lane};
+use crate::spaces::{in_window, window_of};
+
+/// Where and how an instruction reaches memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    /// `None` for a generic address.
+    pub(super) space: Option<Space>,
+    pub(super) base: Source,
+    pub(super) offset: u64,
+    kind: AccessKind,
+    pub(super) hint: CacheHint,
+    pub(crate) element: Type,
+    pub(crate) attempt: Attempt,
+    /// False for a call's parameter that stands for a register.
+    is_timed: bool,
+    pub(super) names_parameter: bool,
+}
+
+impl Place {
+    /// Takes the state space and the address operand.
+    pub(crate) fn take(
+        op: &mut Lowering<'_>,
+        kind: AccessKind,
+        hint: CacheHint,
+        (element, count): (Type, usize),
+    ) -> Result<Self, Error> {
+        let mut space = op.modifier(Space::parse);
+        let names_parameter = space == Some(Space::Parameter);
+        let Operand::Address(base, offset) = op.operand()? else { return Err(op.bad_operand("an address")) };
+        let mut offset = *offset as u64;
+        let base = match **base {
+            Operand::Symbol(symbol) => {
+                let is_in_frame = symbol.space == Space::Local;
+                if space.is_some_and(|space| space != symbol.space && !(is_in_frame && space == Space::Parameter)) {
+                    return Err(op.bad_operand("a variable in the instruction's state space"));
+                }
+                (space, offset) = (Some(symbol.space), offset.wrapping_add(symbol.address));
+                if is_in_frame && !op.in_kernel() { op.layout.frame_source() } else { op.constant(0, Type::U64) }
+            }
+            Operand::Literal(Literal::Integer(address)) => op.constant(address as u64, Type::U64),
+            Operand::Register { .. } | Operand::Special(_) => {
+                // A function's own parameters are in its frame.
+                if space == Some(Space::Parameter) && !op.in_kernel() {
+                    space = Some(Space::Local);
+                }
+                op.source_or_wider(base, Type::B32)?
+            }
+            _ => return Err(op.bad_operand("an address")),
+        };
+        let is_read_only = matches!(space, Some(Space::Constant | Space::Parameter));
+        if space == Some(Space::Register) || is_read_only && kind != AccessKind::Read {
+            return Err(op.unsupported());
+        }
+        let verb = match kind {
+            AccessKind::Read => "load",
+            AccessKind::Write => "store",
+            AccessKind::Atomic => "atomic",
+        };
+        let attempt = Attempt { verb, bytes: element.bytes() as usize * count };
+        let is_timed =
+            !names_parameter || space != Some(Space::Local) || op.config.call_parameters == CallParameters::Local;
+        op.class = if is_timed { OpClass::Memory } else { OpClass::Simple };
+        Ok(Self { space, base, offset, kind, hint, element, attempt, is_timed, names_parameter })
+    }
+
+    #[inline(always)]
+    pub(super) fn effect(&self, commit: CommitWait, polls: bool) -> Outcome {
+        Ok(if self.is_timed { Effect::Memory { commit, polls } } else { Effect::None })
+    }
+
+    /// Fills in the step's access: each lane's address and space. Returns the lanes that are in parameter space.
+    #[inline(always)]
+    pub(crate) fn locate(&self, context: &mut Context<'_, '_>) -> Outcome<LaneMask> {
+        self.locate_lanes(context, context.lanes())
+    }
+
+    /// For an instruction that works only on shared memory. Returns the lanes' offsets in it, and 0 for other lanes.
+    #[inline(always)]
+    pub(crate) fn locate_shared(&self, context: &mut Context<'_, '_>, lanes: LaneMask) -> Outcome<Lanes<u32>> {
+        self.locate_lanes(context, lanes)?;
+        let access = &context.step.details.access;
+        if let Some(lane) = (lanes - access.shared).lowest() {
+            let what = format!("this instruction needs an address in shared memory, not {:#x}", access.addresses[lane]);
+            return fault(lane, FaultKind::IllegalAddress, what);
+        }
+        context.shared_offsets(self.attempt, lanes)
+    }
+
+    #[inline(always)]
+    pub(crate) fn locate_lanes(&self, context: &mut Context<'_, '_>, lanes: LaneMask) -> Outcome<LaneMask> {
+        let bases = context.registers.read_any(self.base);
+        let access = &mut context.step.details.access;
+        access.reset(self.kind, self.hint, self.attempt.bytes as u8, self.element.bytes() as u8);
+        let kept_bits = if self.space.is_some_and(|space| window_of(space) != 0) { u32::MAX.into() } else { u64::MAX };
+        access.addresses = per_lane(|lane| bases[lane].wrapping_add(self.offset) & kept_bits);
+        context.check_alignment(self.attempt, self.space, lanes)?;
+        let (access, mut parameter) = (&mut context.step.details.access, LaneMask::EMPTY);
+        match self.space {
+            Some(Space::Shared) => access.shared = lanes,
+            Some(Space::Local) => access.local = lanes,
+            Some(Space::Constant) => access.constant = lanes,
+            Some(Space::Parameter) => (access.constant, parameter) = (lanes, lanes),
+            Some(_) => access.global = lanes,
+            None => {
+                let addresses = access.addresses;
+                access.shared = lanes & LaneMask::from_fn(|lane| in_window(addresses[lane], Space::Shared));
+                access.local = lanes & LaneMask::from_fn(|lane| in_window(addresses[lane], Space::Local));
+                parameter = lanes & LaneMask::from_fn(|lane| in_window(addresses[lane], Space::Parameter));
+                (access.constant, access.global) = (parameter, lanes - access.shared - access.local - parameter);
+                for lane in (lanes - access.global).iter() {
+                    access.addresses[lane] &= u64::from(u32::MAX);
+                }
+            }
+        }
+        match parameter.lowest() {
+            Some(lane) if self.kind != AccessKind::Read => {
+                let (address, why) = (access.addresses[lane], "is not allowed: a kernel's parameters are read-only");
+                self.attempt.fault(lane, FaultKind::IllegalAddress, Space::Parameter, address, why)
+            }
+            _ => Ok(parameter),
+        }
+    }
+}
