@@ -59,11 +59,12 @@ impl Instruction {
     }
 
     fn first_operand_is_written(&self) -> bool {
+        let Some(first) = self.operands.first() else { return false };
         match self.name() {
             "bar" | "barrier" => self.has("red"),
-            "call" => matches!(self.operands.first(), Some(Operand::List(_))),
+            "call" => matches!(first, Operand::List(_)),
             "brx" | "nanosleep" | "ret" | "stackrestore" => false,
-            _ => !matches!(self.operands.first(), None | Some(Operand::Address(..))),
+            _ => !matches!(first, Operand::Address(..)),
         }
     }
 

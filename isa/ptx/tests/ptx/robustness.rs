@@ -115,3 +115,9 @@ fn long_tokens_and_long_chains_of_calls_do_not_overflow_the_stack() {
         format!("/*{long}*/ {comments} .file 1 \"{long}\" {chain} .func f{CALLS}() {{}} .entry k() {{ call f0; }}");
     assert_eq!(link(&[&text]).unwrap().functions.len(), CALLS + 2);
 }
+
+#[test]
+fn an_instruction_with_no_operands_uses_no_registers() {
+    let program = link(&[".entry k() { bar.red.or.pred; barrier.red; call; brx.idx; atom; mov.b32; }"]).unwrap();
+    assert!(program.instructions.iter().all(|at| at.written().is_empty() && at.read().is_empty()));
+}
