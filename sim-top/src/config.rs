@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use warpsim_exec::LoweringConfig;
 use warpsim_interconnect::NetworkConfig;
-use warpsim_model::{Choice, Cycle, Invalid, LINE_BYTES, MAX_DELAY, MAX_TOLERATED_OVERRUN, check_ranges};
+use warpsim_model::{Choice, Cycle, Invalid, LINE_BYTES, MAX_DELAY, MAX_TOLERATED_OVERRUN, WARP_SIZE, check_ranges};
 use warpsim_partition::{MemoryConfig, MemoryModel};
 use warpsim_sm::SmConfig;
 use warpsim_trace::TraceConfig;
@@ -140,6 +140,7 @@ impl GpuConfig {
         self.network.validate().map_err(Invalid::under("network"))?;
         self.memory.validate().map_err(Invalid::under("memory"))?;
         check_cache_sizes(self)?;
+        check_a_warp_fits(self)?;
         let lookahead = self.memory.l2_latency.max(1);
         Invalid::unless(
             self.window <= lookahead,
@@ -175,12 +176,37 @@ impl GpuConfig {
     }
 }
 
+fn check_a_warp_fits(config: &GpuConfig) -> Result<(), Invalid> {
+    let occupancy = &config.sm.occupancy;
+    let least = WARP_SIZE as u32 * occupancy.register_granularity;
+    let limits = [
+        ("sm.occupancy.registers", occupancy.registers),
+        ("device.registers_per_block", config.device.registers_per_block),
+    ];
+    limits.into_iter().try_for_each(|(key, registers)| {
+        let reason = format_args!(
+            "is {registers}, so no block can ever fit: with `sm.occupancy.register_granularity`, a warp takes {least}"
+        );
+        Invalid::unless(registers >= least, key, reason)
+    })
+}
+
 /// Each cache's own limits leave its size times the number of its copies unbounded.
 fn check_cache_sizes(config: &GpuConfig) -> Result<(), Invalid> {
     let (ldst, sms) = (&config.sm.ldst, u64::from(config.sms()));
     let l1_ways = ldst.l1_ways(0).max(ldst.l1.ways as usize) as u64;
     let l1_bytes = sms * l1_ways * u64::from(ldst.l1.sets) * LINE_BYTES;
-    for (key, bytes) in [("sm.ldst", l1_bytes), ("memory", config.memory.l2_bytes())] {
+    let read_only = [
+        ("sm.ldst.instruction_cache", &ldst.instruction_cache),
+        ("sm.ldst.constant_cache", &ldst.constant_cache),
+        ("sm.ldst.texture_cache", &ldst.texture_cache),
+    ];
+    // A tag takes as much on the host whatever the size of its line.
+    let read_only = read_only.map(|(key, cache)| {
+        let lines = [(cache.sets, cache.ways), (cache.front.sets, cache.front.ways)].map(|(sets, ways)| sets * ways);
+        (key, sms * u64::from(lines[0] + lines[1]) * LINE_BYTES)
+    });
+    for (key, bytes) in [("sm.ldst", l1_bytes), ("memory", config.memory.l2_bytes())].into_iter().chain(read_only) {
         let reason =
             format_args!("gives the GPU {} MiB of cache, but the limit is {MAX_CACHE_MIB}", bytes.div_ceil(1 << 20));
         Invalid::unless(bytes <= MAX_CACHE_MIB << 20, key, reason)?;

@@ -82,7 +82,8 @@ impl GpuConfig {
         let limit = self.device.shared_bytes_per_block_opt_in.max(self.device.shared_bytes_per_block);
         if shared > limit.into() {
             return Err(LaunchError::Value(format!(
-                "{shared} bytes of shared memory exceed the {limit} that a block may have"
+                "{shared} bytes of shared memory exceed the {limit} that a block may have \
+                 (`device.shared_bytes_per_block_opt_in`)"
             )));
         }
         let (footprint, limit) = (self.sm.occupancy.footprint(shape), self.device.registers_per_block);

@@ -85,3 +85,24 @@ fn any_number_builds_in_little_memory_or_is_refused() {
         }
     }
 }
+
+#[test]
+fn the_read_only_caches_are_bounded_over_all_their_copies() {
+    // 2^11 SMs with 2^12 lines of 2^7 bytes make 1 GiB.
+    for cache in ["instruction_cache", "constant_cache", "texture_cache"] {
+        let shape = ["sets=1024", "front.sets=0"].map(|set| format!("sm.ldst.{cache}.{set}"));
+        let ways = |ways| format!("sm.ldst.{cache}.ways={ways}");
+        assert_eq!(with_sets(&["clusters=2048", &shape[0], &shape[1], &ways(4)]).err(), None);
+        let loaded = with_sets(&["clusters=2048", &shape[0], &shape[1], &ways(5)]);
+        assert_refused(loaded, &format!("--set {}", ways(5)), "1280 MiB of cache");
+    }
+}
+
+#[test]
+fn a_gpu_on_which_no_block_fits_is_refused() {
+    for key in ["sm.occupancy.registers", "device.registers_per_block"] {
+        let with_registers = |count| with_sets(&["sm.occupancy.register_granularity=8", &format!("{key}={count}")]);
+        assert_eq!(with_registers(256).err(), None);
+        assert_refused(with_registers(255), &format!("--set {key}=255"), "no block can ever fit");
+    }
+}
