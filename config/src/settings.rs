@@ -52,11 +52,11 @@ pub(crate) struct Settings {
 }
 
 fn check_key(key: &str, place: &Place) -> Result<(), ConfigError> {
-    if key.len() > MAX_KEY_BYTES {
-        return Err(ConfigError::at(place, format_args!("a key is longer than the limit of {MAX_KEY_BYTES} bytes")));
-    }
     if key.split('.').count() > MAX_KEY_PARTS {
         return Err(ConfigError::at(place, format_args!("keys are nested more than {MAX_KEY_PARTS} deep")));
+    }
+    if key.len() > MAX_KEY_BYTES {
+        return Err(ConfigError::at(place, format_args!("a key is longer than the limit of {MAX_KEY_BYTES} bytes")));
     }
     Ok(())
 }

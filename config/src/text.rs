@@ -6,8 +6,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use toml_parser::lexer::TokenKind;
+
 /// The most that a configuration or a launch description may have.
 const MAX_BYTES: u64 = 16 << 20;
+/// A parsed TOML value takes some 250 bytes of memory, and a key, table or list up to four times that.
+const MAX_VALUES: usize = 1 << 22;
+const VALUES_PER_KEY: usize = 4;
 
 /// Its message names the file, the line and the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,7 +51,29 @@ impl TextFile {
             let offset = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
             return Err(file.error(offset, "the file is not UTF-8 text"));
         }
-        Ok(file)
+        file.check_values().map(|()| file)
+    }
+
+    fn check_values(&self) -> Result<(), ConfigError> {
+        let (mut values, mut has_point) = (0, false);
+        for token in toml_parser::Source::new(&self.text).lex() {
+            match token.kind() {
+                TokenKind::Comma => (values, has_point) = (values + 1, false),
+                // The first may be a number's. Any other makes a table.
+                TokenKind::Dot if !has_point => has_point = true,
+                TokenKind::Dot | TokenKind::Equals | TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => {
+                    values += VALUES_PER_KEY;
+                }
+                _ => {}
+            }
+            if values > MAX_VALUES {
+                let cause = format_args!(
+                    "it has more than the limit of {MAX_VALUES} values, with {VALUES_PER_KEY} for each key, table or list"
+                );
+                return Err(self.error(token.span().start(), cause));
+            }
+        }
+        Ok(())
     }
 
     /// Reads a file of GPGPU-Sim's, whose comments may be in any encoding.

@@ -95,3 +95,9 @@ fn an_error_names_the_file_and_the_line() {
     assert_refused(load("// nothing", &[]), "sub/n.icnt", "sets no field");
     assert_refused(load("", &["inter_config_file=absent"]), "--set inter_config_file=absent", "absent");
 }
+
+#[test]
+fn the_number_of_fields_is_bounded() {
+    let fields: String = (0..2000).map(|number| format!("field{number} = 1;\n")).collect();
+    assert_refused(load(&fields, &[]), "sub/n.icnt:1001", "1000 fields");
+}

@@ -122,3 +122,18 @@ fn an_option_with_no_effect_changes_nothing() {
     let loaded = with_options("-gpgpu_warpdistro_shader -1 -gpuwattch_xml_file a.xml").unwrap();
     assert_eq!((loaded.config, loaded.warnings), (crate::with_sets(&[]).unwrap().config, vec![]));
 }
+
+#[test]
+fn options_and_their_values_are_bounded() {
+    assert_refused(with_options(&"-keep 0\n".repeat(30_000)), "a.config:20001", "20000 options");
+    assert_refused(with_options(&format!("\n-keep {}", "0".repeat(5000))), "a.config:2", "4096 bytes");
+}
+
+#[test]
+fn comments_may_be_in_any_encoding() {
+    let folder = Folder::with(&[]);
+    std::fs::write(folder.0.path().join("a"), b"# 90 \xb5s\n-config b -inter_config_file n").unwrap();
+    std::fs::write(folder.0.path().join("b"), b"-gpgpu_n_mem 3 # caf\xe9").unwrap();
+    std::fs::write(folder.0.path().join("n"), b"// \xa9\ntopology = fly; n = 1; flit_size = 17;").unwrap();
+    assert_values(folder.load(&["a"], &[]), "", "{ 'memory.channels' = 3, 'network.topology.flit_bytes' = 17 }");
+}

@@ -65,7 +65,7 @@ fn a_file_that_cannot_be_read_is_named() {
     let folder = Folder::with(&[("big.toml", &"\n".repeat((16 << 20) + 1))]);
     std::fs::write(folder.0.path().join("utf16.toml"), b"\xff\xfea\0").unwrap();
     assert_refused(folder.load(&["big.toml"], &[]), "big.toml", "longer than the limit");
-    assert_refused(folder.load(&["utf16.toml"], &[]), "utf16.toml", "UTF-8");
+    assert_refused(folder.load(&["utf16.toml"], &[]), "utf16.toml:1", "UTF-8");
     assert_refused(folder.load(&["v1000"], &[]), "v1000", "the presets are v100");
 }
 
@@ -80,4 +80,22 @@ fn deep_nesting_is_refused() {
     }
     let set = format!("sm{}=1", ".a".repeat(100_000));
     assert_refused(with_sets(&[&set]), &format!("--set {set}"), "nested");
+}
+
+#[test]
+fn a_file_with_no_key_gets_a_warning() {
+    assert_eq!(with_toml("# A failed export.\n").unwrap().warnings, ["a.toml: it sets no key"]);
+}
+
+#[test]
+fn long_keys_and_very_many_are_refused() {
+    let keys = |count: usize| (0..count).map(|number| format!("k{number} = 1, ")).collect::<String>();
+    for (text, cause) in [
+        (format!("{} = {{ {} }}", "k".repeat(1 << 20), keys(5000)), "256 bytes"),
+        (format!("a = {{ {} }}", keys(10_000)), "10000 keys"),
+        (format!("a = [{}]", "1,".repeat(1 << 22)), "4194304 values"),
+        (format!("a = [{}]", "{a.a.a.a.a.a=1},".repeat(200_000)), "4194304 values"),
+    ] {
+        assert_refused(with_toml(&text), "a.toml:1", cause);
+    }
 }

@@ -4,6 +4,7 @@ mod arguments;
 mod buffers;
 mod command_line;
 mod compatible;
+mod limits;
 mod stats_file;
 mod traces;
 

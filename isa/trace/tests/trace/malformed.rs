@@ -2,7 +2,7 @@
 
 use warpsim_trace::{Command, TraceConfig};
 
-use crate::{Trace, header, one_warp};
+use crate::{Trace, compressed, header, one_warp};
 
 #[track_caller]
 fn assert_refused(text: &str, line: u32, cause: &str) {
@@ -87,4 +87,49 @@ fn a_list_keeps_its_order_and_names_what_it_ignores() {
                 if *address == wanted && warning.contains("kernelslist.g:3: `Memset,0x0,4`")
         ));
     }
+}
+
+/// Streams that follow one another are one file, so this costs little to make.
+fn repeated(start: &str, line: &str, thousands: usize) -> Vec<u8> {
+    [compressed(start), compressed(&line.repeat(1000)).repeat(thousands)].concat()
+}
+
+#[test]
+fn a_small_compressed_file_cannot_go_on_for_ever() {
+    for (start, line, error) in [
+        (header(1, 1, "5"), "\n", "kernel-1.xz:1048586: the white space is longer than the limit"),
+        (String::new(), "-key = value\n", "kernel-1.xz:1001: the header has more than the limit"),
+    ] {
+        let found = Trace::new("kernel-1.xz", repeated(&start, line, 10_000)).replay_all(TraceConfig::default());
+        assert!(found.as_ref().is_err_and(|found| found.starts_with(error)), "{found:?}");
+    }
+}
+
+#[test]
+fn a_compressed_file_cannot_ask_for_a_huge_dictionary() {
+    // The header of the older `.lzma` format: its parameters, a dictionary of 2 GiB, and an unknown size.
+    let start = [&[0x5d, 0, 0, 0, 0x80][..], &[0xff; 8], &[0; 8]].concat();
+    let error = Trace::new("kernel-1.xz", start).replay_all(TraceConfig::default()).unwrap_err();
+    assert!(error.starts_with("kernel-1.xz:1: ") && error.contains("memory limit"), "{error}");
+}
+
+#[test]
+fn a_list_past_the_limit_is_refused_before_its_files_are_opened() {
+    let trace = Trace::new("kernelslist.g", "");
+    trace.write("kernelslist.g", "kernel\n".repeat((1 << 21) + 1));
+    let error = trace.commands(TraceConfig::default()).err().unwrap();
+    assert!(error.starts_with("kernelslist.g:2097153: the list is longer than the limit"), "{error}");
+}
+
+#[test]
+fn what_is_held_of_a_kernel_is_limited() {
+    let blocks: String = (0..70_000).map(|block| format!("{block} 0 0 0 0 1 0 NOP 0 0\n")).collect();
+    assert_refused(&(header(70_000, 32, "3") + &blocks + "0 0 0 0 0 1 0 EXIT 0 0"), 9 + 65_537, "2097152 warps");
+    let code: String = (0..=1 << 20).map(|pc| format!("0 0 0 0 {pc:x} 1 0 NOP 0 0\n")).collect();
+    assert_refused(&(header(1, 1, "3") + &code), 10 + (1 << 20), "1048576 distinct instructions");
+}
+
+#[test]
+fn carriage_returns_alone_are_named() {
+    assert_refused(&one_warp(&[]).replace('\n', "\r"), 1, "carriage return");
 }
