@@ -30,7 +30,7 @@ impl Block {
     #[inline(always)]
     fn run_arithmetic(&mut self, step: &mut Step<'_>, run: &mut Run) {
         let mut registers = self.storage.registers(&self.launch, step.warp, step.lanes);
-        let (mut count, mut threads, all_threads) = (0, 0, step.lanes.len() as u64);
+        let (mut count, all_threads) = (0, step.lanes.len() as u64);
         for pair in self.launch.code.ops[step.pc as usize..].windows(2) {
             let (Body::Alu(body), [], false) = (&pair[0].body, &*pair[0].prelude, pair[1].is_join) else { break };
             let lanes = step.lanes & registers.test(pair[0].guard);
@@ -38,27 +38,10 @@ impl Block {
                 registers.lanes = lanes;
                 body(&mut registers);
             }
-            threads += if lanes == step.lanes { all_threads } else { lanes.len() as u64 };
+            run.threads += if lanes == step.lanes { all_threads } else { lanes.len() as u64 };
             count += 1;
         }
-        run.pass(step, count, threads);
-    }
-
-    /// Runs the instructions that are folded into the step's.
-    #[inline(always)]
-    fn run_prelude(&mut self, step: &mut Step<'_>) -> Result<(), Fault> {
-        for (index, body) in self.launch.code.ops[step.pc as usize].prelude.iter().enumerate() {
-            let (lanes, folded) = (step.lanes, Some(index));
-            match body {
-                Body::Alu(run) => run(&mut self.storage.registers(&self.launch, step.warp, lanes)),
-                Body::System(run) | Body::Resumable(run, _) => {
-                    let outcome = run(&mut Context { folded, ..self.storage.context(&self.launch, step, lanes) });
-                    outcome.map_err(|fault| self.locate(step.pc, folded, step.warp, &fault))?;
-                }
-                Body::Fixed(_) => {}
-            }
-        }
-        Ok(())
+        run.pass(step, count, 0);
     }
 
     #[inline(always)]
@@ -101,8 +84,20 @@ impl InstructionSource for Block {
 
     #[inline(always)]
     fn execute(&mut self, step: &mut Step<'_>) -> Result<Executed, Fault> {
-        self.run_prelude(step)?;
         let op = &self.launch.code.ops[step.pc as usize];
+        for body in &op.prelude {
+            let lanes = step.lanes;
+            match body {
+                Body::Alu(run) => run(&mut self.storage.registers(&self.launch, step.warp, lanes)),
+                Body::System(run) | Body::Resumable(run, _) => {
+                    // Counting the loop's rounds would slow the other arm down.
+                    let folded = op.prelude.element_offset(body);
+                    let outcome = run(&mut Context { folded, ..self.storage.context(&self.launch, step, lanes) });
+                    outcome.map_err(|fault| self.locate(step.pc, folded, step.warp, &fault))?;
+                }
+                Body::Fixed(_) => {}
+            }
+        }
         let mut registers = self.storage.registers(&self.launch, step.warp, step.lanes);
         registers.lanes &= registers.test(op.guard);
         let lanes = registers.lanes;
