@@ -2,6 +2,19 @@
 //! partitions, owns the streams and block dispatch, and is the only one that advances the global clock.
 //!
 //! Work is queued on a [`Gpu`], and runs only while its owner waits: see [`Gpu::run`].
+//!
+//! ```
+//! use warpsim_device_memory::Residence;
+//! use warpsim_sim_top::{Gpu, Registry, RunOptions, Until, small_gpu};
+//!
+//! let mut gpu = Gpu::new(small_gpu(), &Registry::default(), RunOptions::default())?;
+//! let buffer = gpu.memory_mut().allocate(4, Residence::Device)?;
+//! gpu.fill(Gpu::DEFAULT_STREAM, buffer, 7, 4)?;
+//! assert_eq!(gpu.memory().bytes(buffer, 4)?, [0; 4]);
+//! gpu.run(Until::Idle)?;
+//! assert_eq!(gpu.memory().bytes(buffer, 4)?, [7; 4]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod checkpoint;
 mod cluster;
@@ -21,6 +34,7 @@ mod machine;
 mod recorder;
 mod registry;
 mod services;
+mod small;
 mod stats;
 mod streams;
 mod warming;
@@ -35,6 +49,7 @@ pub use energy::{Energy, EnergyModel};
 pub use gpu::{Gpu, LaunchOptions, Progress, RunOptions, Until};
 pub use limits::LaunchError;
 pub use registry::Registry;
+pub use small::small_gpu;
 pub use stats::{
     Counts, InstructionStats, KernelProfile, KernelStats, Sample, SourceLine, Stats, StreamStats, Timeline,
 };

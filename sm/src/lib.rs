@@ -3,6 +3,15 @@
 //!
 //! [`Sm`] is the timed pipeline, and [`FunctionalSm`] runs the same threads with no timing. An SM does nothing per
 //! cycle that it has no reason to do: every set of ready or waiting warps changes only when an event touches it.
+//!
+//! ```
+//! use warpsim_model::{Dim3, LaunchShape};
+//!
+//! let room = warpsim_sm::small_sm().occupancy;
+//! let shape = LaunchShape { block: Dim3([64, 1, 1]), registers_per_thread: 128, ..LaunchShape::default() };
+//! // It has 16,384 registers, and a block takes 8,192.
+//! assert_eq!(room.footprint(&shape).times_in(&room.capacity()), (2, "registers"));
+//! ```
 
 mod activity;
 mod async_copies;
@@ -16,6 +25,7 @@ mod occupancy;
 mod pipeline;
 mod policies;
 mod register_banks;
+mod small;
 mod spinning;
 mod suspect;
 mod threads;
@@ -29,6 +39,7 @@ pub use occupancy::{Footprint, OccupancyConfig};
 pub use pipeline::{ServiceLatency, Sm};
 pub use policies::{SmBlueprint, SmPolicies};
 pub use register_banks::{BankShape, RegisterBanks};
+pub use small::small_sm;
 pub use spinning::{Liveness, Spinning};
 pub use suspect::Suspect;
 pub use threads::{BlockId, BlockStart, ServiceRequest};

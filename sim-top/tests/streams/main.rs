@@ -4,31 +4,20 @@ mod dispatch;
 mod ordering;
 mod probe;
 
-use std::collections::BTreeMap;
-
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
-use toml::{Table, Value};
-use warpsim_ldst::LdstConfig;
-use warpsim_model::OpClass;
-use warpsim_partition::MemoryConfig;
 use warpsim_sim_top::{Gpu, GpuConfig, Registry, RunOptions};
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
+/// Its SMs hold two blocks each.
 fn small_gpu() -> GpuConfig {
-    let mut table: Table = include_str!("gpu.toml").parse().unwrap();
-    let classes = OpClass::ALL.into_iter().filter(|&class| class != OpClass::Memory);
-    let costs: BTreeMap<_, _> =
-        classes.map(|class| (class, BTreeMap::from([("latency", 1), ("interval", 1)]))).collect();
-    let sm = table["sm"].as_table_mut().unwrap();
-    sm.insert("costs".to_owned(), Value::try_from(costs).unwrap());
-    sm.insert("ldst".to_owned(), Value::try_from(LdstConfig::default()).unwrap());
-    table.insert("memory".to_owned(), Value::try_from(MemoryConfig::default()).unwrap());
-    table.try_into().unwrap()
+    let mut config = warpsim_sim_top::small_gpu();
+    config.sm.occupancy.blocks = 2;
+    config
 }
 
 fn configs() -> impl Strategy<Value = GpuConfig> {

@@ -6,7 +6,6 @@ use std::sync::{Arc, mpsc};
 use toml::Value;
 use warpsim_cache::CachePolicies;
 use warpsim_device_memory::DeviceMemory;
-use warpsim_ldst::LdstConfig;
 use warpsim_model::{Cycle, Kernel, KernelId, OpClass, Origin, Policy, Port, Service, Stepping, Tally};
 use warpsim_sm::{BlockId, BlockStart, ServiceLatency, Sm, SmBlueprint, SmConfig, SmPolicies};
 
@@ -15,16 +14,14 @@ use crate::script::{Instruction, Issue, Script};
 const MEMORY_DELAY: Cycle = 60;
 const DEADLINE: Cycle = 1_000_000;
 
-/// `sm.toml` with some dotted keys changed. A class gets its latency and interval from `cost`.
+/// The small SM with some dotted keys changed. A class gets its latency and interval from `cost`.
 pub fn configure(changes: &[(&str, Value)], cost: impl Fn(OpClass) -> (u32, u32)) -> SmConfig {
-    let mut table: toml::Table = include_str!("sm.toml").parse().unwrap();
     let classes = OpClass::ALL.into_iter().filter(|&class| class != OpClass::Memory);
     let costs: BTreeMap<_, _> = classes
         .map(|class| (class, BTreeMap::from([("latency", cost(class).0), ("interval", cost(class).1)])))
         .collect();
-    table.insert("costs".to_owned(), Value::try_from(costs).unwrap());
-    table.insert("ldst".to_owned(), Value::try_from(LdstConfig::default()).unwrap());
-    let mut config = Value::from(table);
+    let mut config = Value::try_from(warpsim_sm::small_sm()).unwrap();
+    config["costs"] = Value::try_from(costs).unwrap();
     for (key, value) in changes {
         *key.split('.').fold(&mut config, |table, part| &mut table[part]) = value.clone();
     }
