@@ -345,6 +345,12 @@ impl Gpu {
         self.work.grids.keys().any(|kernel| self.work.ledger.kernels[kernel.0 as usize].start.is_some())
     }
 
+    /// Whether all running threads have been found to spin on what only the host could change, and no block has
+    /// finished since.
+    pub fn is_livelocked(&self) -> bool {
+        self.watchdog.has_found_livelock() && self.is_running()
+    }
+
     /// The core cycle. It stays 0 in functional mode.
     pub fn now(&self) -> Cycle {
         self.engine.now()

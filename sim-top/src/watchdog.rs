@@ -46,6 +46,10 @@ impl Watchdog {
         Self { next_round: ROUND, blocks: [0; 2], watch, patience, warned: BTreeSet::new() }
     }
 
+    pub(crate) fn has_found_livelock(&self) -> bool {
+        self.watch == Watch::Warned
+    }
+
     /// Fails if something is stuck for good while the clock runs on. Returns the warning of a livelock.
     #[inline]
     pub(crate) fn check(&mut self, engine: &mut Engine, work: &Work) -> Result<Option<String>, Fault> {

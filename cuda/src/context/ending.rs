@@ -25,6 +25,7 @@ impl Context<'_> {
                 Some((stream, Some(Chore::Decide(decision)))) => self.decide(stream, decision)?,
                 Some((stream, _)) => self.gpu.release(stream),
                 None if end.reached_at().is_some() => return Ok(self.gpu.run(Until::Idle)?),
+                None if self.gpu.is_livelocked() => return Err(abandoned("that spins on what nothing will change")),
                 None => {}
             }
             if stop.load(Ordering::Relaxed) {

@@ -59,6 +59,13 @@ fn work_that_is_pending_at_exit_is_run() {
 }
 
 #[test]
+fn unless_it_waits_for_the_program() {
+    for mode in ["", "--functional"] {
+        run(&format!("{mode} -- ./app count spin")).is(125, "", &["had not finished"]).counted(1, false);
+    }
+}
+
+#[test]
 fn a_child_that_is_forked_before_any_call_can_use_cuda_and_so_can_its_parent() {
     let ending = run("-- ./app fork count count sync parent wait count sync");
     ending.is(0, "counted 2|counted 1", &[]).counted(3, true);
