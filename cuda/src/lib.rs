@@ -4,6 +4,24 @@
 //! each call over a private socket to this process, which serves it from a [`warpsim_sim_top::Gpu`]. The GPU advances
 //! only while the program waits for it, so the results do not depend on how fast the host is. A small process
 //! between the two (the `keeper` folder) sees to it that nothing of the program outlives the run.
+//!
+//! ```
+//! use warpsim_exec::VectorLevel;
+//! use warpsim_sim_top::{Gpu, Registry, RunOptions, small_gpu};
+//!
+//! // A CUDA program that needs no toolkit. It exits with the number of SMs.
+//! let source = "__attribute__((weak)) int cudaDeviceGetAttribute(int* value, int attribute, int device);
+//!               int main(void) { int sms = 0; cudaDeviceGetAttribute(&sms, 16, 0); return sms; }";
+//! let folder = tempfile::tempdir()?;
+//! std::fs::write(folder.path().join("app.c"), source)?;
+//! let script = [r#"cd "$0" && cc -fPIC -pie app.c && ./a.out"#.into(), folder.path().into()];
+//! let arguments = [&["-c".into()][..], &script].concat();
+//!
+//! let (mut gpu, mut messages) = (Gpu::new(small_gpu(), &Registry::default(), RunOptions::default())?, Vec::new());
+//! let run = warpsim_cuda::run_program(&mut gpu, VectorLevel::best(), "sh".as_ref(), &arguments, &mut messages, None)?;
+//! assert_eq!((run.status.code(), messages), (Some(4), vec![]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod connections;
 mod context;
@@ -21,6 +39,8 @@ mod properties;
 mod protocol;
 mod recording;
 mod replay;
+#[cfg(test)]
+mod robustness;
 mod shims;
 
 #[cfg(feature = "fuzzing")]

@@ -1,0 +1,215 @@
+//! Whatever a program sends, the host neither panics, hangs nor takes memory without bound.
+
+mod requests;
+
+use std::io::ErrorKind;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::TestRng;
+use warpsim_device_memory::DeviceMemory;
+use warpsim_exec::VectorLevel;
+use warpsim_model::Map;
+use warpsim_sim_top::{Gpu, Registry, RunOptions, small_gpu};
+
+use self::requests::{HOST_MEMORY, Requests};
+use crate::context::Context;
+use crate::program::{Program, Rows};
+use crate::protocol::{Call, Copying, Errand, Fill, Message, Operation, Place, STAGING_BYTES, Words};
+
+/// The runtime's and the driver's, each for two threads.
+const LIBRARIES: [u64; 4] = [13, 12, 0, 0];
+
+/// A graph may loop for ever, so the GPU gets this many turns for each call.
+const TURNS: u32 = 8;
+
+/// A process that has [`HOST_MEMORY`], and crashes if it is sent anywhere else.
+struct Process {
+    staging: Vec<u8>,
+    replies: Map<usize, Message>,
+    has_crashed: bool,
+}
+
+impl Program for Process {
+    fn pid(&self) -> Option<i32> {
+        Some(std::process::id() as i32)
+    }
+
+    fn reply(&mut self, link: usize, reply: &Message, _: &DeviceMemory) {
+        assert_eq!(self.replies.insert(link, reply.clone()), None, "a call was answered twice");
+    }
+
+    fn errand(&mut self, _: usize, errand: Errand, words: &[u64], _: &[u8]) -> bool {
+        if let (Errand::Read | Errand::Write, &[address, pitch, width, rows]) = (errand, words) {
+            assert!((1..=STAGING_BYTES as u64).contains(&(width * rows)), "{words:?} do not fit in the staging area");
+            let last = address + pitch * (rows - 1) + width - 1;
+            self.has_crashed |= !HOST_MEMORY.contains(&address) || !HOST_MEMORY.contains(&last);
+        }
+        !self.has_crashed
+    }
+
+    fn staging(&mut self, _: usize) -> &mut [u8] {
+        &mut self.staging
+    }
+
+    fn staging_path(&self, _: usize) -> String {
+        String::new()
+    }
+
+    fn read(&mut self, link: usize, rows: Rows) -> bool {
+        self.errand(link, Errand::Read, &rows.words(), &[])
+    }
+
+    fn write(&mut self, link: usize, rows: Rows) {
+        self.errand(link, Errand::Write, &rows.words(), &[]);
+    }
+
+    fn before_run(&mut self, _: &DeviceMemory) {}
+
+    fn after_run(&mut self, _: &DeviceMemory) {}
+}
+
+struct Session<'a>(Context<'a, Process>);
+
+impl Session<'_> {
+    /// Returns the reply, if it comes soon.
+    fn send(&mut self, link: usize, request: &Message) -> Option<Message> {
+        self.0.program.replies.remove(&link);
+        self.0.server().serve(link, request);
+        (0..TURNS).find(|_| !self.0.server().advance());
+        self.0.program.replies.remove(&link)
+    }
+
+    fn call(&mut self, call: Call, words: &[u64]) -> Message {
+        self.send(0, &Message::new(call as u32, words, [])).unwrap()
+    }
+}
+
+/// Returns what the user is told.
+fn with_session(functional: bool, test: impl FnOnce(&mut Session<'_>)) -> Vec<String> {
+    let mut options = RunOptions::default();
+    options.functional = functional;
+    let (mut gpu, mut told) = (Gpu::new(small_gpu(), &Registry::default(), options).unwrap(), Vec::new());
+    let process = Process { staging: vec![0; STAGING_BYTES], replies: Map::default(), has_crashed: false };
+    let mut session = Session(Context::new(&mut gpu, &mut told, VectorLevel::best(), "app".to_owned(), process));
+    for (link, library) in LIBRARIES.into_iter().enumerate() {
+        session.send(link, &Message::new(Call::Hello as u32, &[library], []));
+    }
+    test(&mut session);
+    let mut turns = 0..TURNS;
+    session.0.server().finish(&mut || turns.next().is_none());
+    drop(session);
+    told
+}
+
+/// Returns the calls that have succeeded.
+fn send_random_requests(rng: TestRng, functional: bool, count: usize) -> Vec<Call> {
+    let (mut requests, mut succeeded) = (Requests::new(rng), Vec::new());
+    with_session(functional, |session| {
+        for _ in 0..count {
+            let (link, request) = requests.next(LIBRARIES.len());
+            if session.0.server().is_waiting(link) {
+                continue;
+            }
+            if let Some(reply) = session.send(link, &request).filter(|reply| reply.code == 0) {
+                succeeded.push(Call::ALL[request.code as usize]);
+                requests.learn(&request, &reply);
+            }
+            // A call that is refused for good would hide all later ones. A fault of the GPU's stays.
+            (session.0.sticky, session.0.program.has_crashed) = (None, false);
+        }
+    });
+    succeeded
+}
+
+fn messages() -> impl Strategy<Value = Message> {
+    let bytes = || vec(any::<u8>(), 0..20);
+    (any::<(u32, u32, [bool; 3])>(), vec(any::<u64>(), 0..5), bytes(), bytes()).prop_map(
+        |((code, thread, [is_per_thread, is_errand, is_sticky]), words, payload, output)| Message {
+            code,
+            thread,
+            is_per_thread,
+            is_errand,
+            is_sticky,
+            words,
+            payload,
+            output,
+        },
+    )
+}
+
+proptest! {
+    #[test]
+    fn any_requests_are_served(rng in Just(()).prop_perturb(|(), rng| rng), functional: bool) {
+        send_random_requests(rng, functional, 1000);
+    }
+
+    #[test]
+    fn a_message_is_read_whole_or_not_at_all(message in messages()) {
+        let mut bytes = Vec::new();
+        message.write_to(&mut bytes).unwrap();
+        prop_assert_eq!(Message::read_from(&mut &bytes[..]).unwrap(), message);
+        for length in 0..bytes.len() {
+            prop_assert_eq!(Message::read_from(&mut &bytes[..length]).unwrap_err().kind(), ErrorKind::UnexpectedEof);
+        }
+    }
+
+    #[test]
+    fn a_message_is_no_larger_than_what_was_sent(header: [u64; 6], shift in 0..64u32, rest in 0..100usize) {
+        let bytes = [header.map(|word| (word >> shift).to_le_bytes()).as_flattened(), &vec![1; rest]].concat();
+        if let Ok(message) = Message::read_from(&mut &bytes[..]) {
+            prop_assert!(8 * message.words.len() + message.payload.len() + message.output.len() <= rest);
+        }
+    }
+}
+
+/// Or else the property above would show little.
+#[test]
+fn random_requests_get_past_the_checks() {
+    let mut runner = proptest::test_runner::TestRunner::deterministic();
+    let succeeded: Vec<_> = (0..100).flat_map(|_| send_random_requests(runner.new_rng(), true, 1000)).collect();
+    let never: Vec<_> = Call::ALL.iter().filter(|call| !succeeded.contains(call)).collect();
+    assert_eq!(never, [&Call::ExportTable, &Call::Unsupported]);
+}
+
+#[track_caller]
+fn assert_ends_with(cause: &str, test: impl FnOnce(&mut Session<'_>)) {
+    let told = with_session(true, test);
+    assert!(told.iter().any(|message| message.starts_with("error") && message.contains(cause)), "{told:?}");
+}
+
+#[test]
+fn a_graph_cannot_double_for_ever() {
+    assert_ends_with("graphs and nodes, which is the limit", |session| {
+        let graph = session.call(Call::CreateGraph, &[]).first();
+        while session.call(Call::AddNode, &Operation::Graph(graph).after(&[graph])).code == 0 {}
+    });
+}
+
+#[test]
+fn a_fill_cannot_queue_rows_without_end() {
+    assert_ends_with("separate rows, which is the limit", |session| {
+        let place = Place { address: session.call(Call::Allocate, &[1 << 28]).first(), pitch: 2, ..Place::default() };
+        let fill = Fill { place, extent: [1, 1 << 27, 1], value: 0, element_bytes: 1 };
+        session.call(Call::Enqueue, &Operation::Fill(fill).after(&[0, 0]));
+    });
+}
+
+#[test]
+fn a_call_out_of_turn_is_refused() {
+    assert_ends_with("before the last had been answered", |session| {
+        for call in [Call::NextHostFunction, Call::AwaitDevice] {
+            assert_eq!(session.send(0, &Message::new(call as u32, &[], [])), None);
+        }
+    });
+}
+
+#[test]
+fn a_copy_ends_with_the_program() {
+    with_session(true, |session| {
+        let place = Place { address: HOST_MEMORY.start, ..Place::default() };
+        let copy = Copying { to: place, from: place, extent: [1 << 62, 1, 1], ..Copying::default() };
+        session.call(Call::Enqueue, &Operation::Copy(copy).after(&[0, 1]));
+        assert!(session.0.program.has_crashed);
+    });
+}
