@@ -47,7 +47,7 @@ mod nodes;
 mod pointers;
 mod pools;
 #[allow(dead_code, reason = "the host uses the rest")]
-#[path = "../src/protocol.rs"]
+#[path = "../src/protocol/mod.rs"]
 mod protocol;
 mod registration;
 mod streams;

@@ -39,6 +39,7 @@ mod properties;
 mod protocol;
 mod recording;
 mod replay;
+mod reporter;
 #[cfg(test)]
 mod robustness;
 mod shims;
@@ -46,7 +47,8 @@ mod shims;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use images::read as read_image;
-pub use process::{Finished, ProcessError, Reporter, run_program};
+pub use process::{Finished, ProcessError, run_program};
 pub use recording::{CAPTURE, Recorder};
 pub use replay::{ReplayError, replay};
+pub use reporter::Reporter;
 pub use shims::{Api, Function, functions};

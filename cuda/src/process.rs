@@ -17,7 +17,7 @@ use crate::context::Context;
 use crate::door::{Door, TICK, ready};
 use crate::keeper::Keeper;
 use crate::recording::{Event, Recorder};
-use crate::{family, libraries};
+use crate::{Reporter, family, libraries};
 
 /// How long the processes that outlive the program's first have for ending or for calling CUDA, and how long the
 /// kernels of one that has been killed go on.
@@ -27,28 +27,6 @@ const GRACE: Duration = Duration::from_secs(1);
 const STUCK_TICKS: u32 = 10;
 
 const MAX_NAMED_PROCESSES: usize = 8;
-
-/// Hears what the user should know, as it happens.
-pub trait Reporter {
-    fn warning(&mut self, message: &str);
-
-    /// The simulation has failed.
-    fn error(&mut self, message: &str);
-
-    /// The program is about to run again, and may write to the terminal.
-    fn resuming(&mut self) {}
-}
-
-/// Keeps both kinds of message.
-impl Reporter for Vec<String> {
-    fn warning(&mut self, message: &str) {
-        self.push(format!("warning: {message}"));
-    }
-
-    fn error(&mut self, message: &str) {
-        self.push(format!("error: {message}"));
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -4,10 +4,9 @@ use warpsim_model::{Map, StreamId};
 use warpsim_sim_top::{Gpu, Marker};
 
 use super::capture::Frontier;
-use super::{Context, INVALID_HANDLE, INVALID_VALUE, Refusal, Served, reply, require};
+use super::{Context, INVALID_HANDLE, INVALID_VALUE, NOT_READY, Refusal, Served, reply, require};
 use crate::protocol::{HIGHEST_PRIORITY, Message, Operation, PRIMARY_CONTEXT};
 
-const NOT_READY: Refusal = Refusal::Status(600);
 const NON_BLOCKING: u64 = 1;
 const DISABLE_TIMING: u64 = 2;
 

@@ -1,0 +1,222 @@
+//! The structures that a message's words can hold.
+
+/// What travels as words. Those that are missing read as 0.
+pub trait Words: Sized {
+    fn put(&self, words: &mut Vec<u64>);
+
+    fn take(words: &mut &[u64]) -> Self;
+
+    /// Its words, following `first`.
+    fn after(&self, first: &[u64]) -> Vec<u64> {
+        let mut words = first.to_vec();
+        self.put(&mut words);
+        words
+    }
+}
+
+impl Words for u64 {
+    fn put(&self, words: &mut Vec<u64>) {
+        words.push(*self);
+    }
+
+    fn take(words: &mut &[u64]) -> Self {
+        words.split_off_first().copied().unwrap_or(0)
+    }
+}
+
+impl<const N: usize> Words for [u64; N] {
+    fn put(&self, words: &mut Vec<u64>) {
+        words.extend(self);
+    }
+
+    fn take(words: &mut &[u64]) -> Self {
+        std::array::from_fn(|_| u64::take(words))
+    }
+}
+
+macro_rules! records {
+    ($($(#[$outer:meta])* struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)+ })+) => {
+        $($(#[$outer])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct $name {
+            $($(#[$doc])* pub $field: $type),+
+        }
+
+        impl Words for $name {
+            fn put(&self, words: &mut Vec<u64>) {
+                $(self.$field.put(words);)+
+            }
+
+            fn take(words: &mut &[u64]) -> Self {
+                Self { $($field: Words::take(words)),+ }
+            }
+        })+
+    };
+}
+
+records! {
+    struct Launch {
+        kernel: u64,
+        grid: [u64; 3],
+        block: [u64; 3],
+        shared_bytes: u64,
+        is_cooperative: u64,
+        has_priority: u64,
+        priority: u64,
+        /// Whether the three above replace those of a node that is there already.
+        sets_attributes: u64,
+    }
+
+    /// One end of a copy: an array, or else an address with the bytes of a row and the rows of a slice.
+    struct Place {
+        array: u64,
+        address: u64,
+        pitch: u64,
+        rows: u64,
+        origin: [u64; 3],
+    }
+
+    struct Copying {
+        to: Place,
+        from: Place,
+        extent: [u64; 3],
+        /// `cudaMemcpyKind`.
+        direction: u64,
+        /// With an array, the width and an array's x count texels and not bytes.
+        counts_texels: u64,
+        /// It runs on from one row of an array into the next.
+        wraps: u64,
+    }
+
+    struct Fill {
+        place: Place,
+        /// The width counts elements.
+        extent: [u64; 3],
+        value: u64,
+        element_bytes: u64,
+    }
+
+    struct HostFunction {
+        function: u64,
+        data: u64,
+        /// A stream callback is also given its stream and a status.
+        is_callback: u64,
+        stream: u64,
+    }
+
+    struct Allocation {
+        bytes: u64,
+        /// 0 for the device's.
+        pool: u64,
+        /// The host sets it, in a graph's node.
+        address: u64,
+    }
+
+    struct Conditional {
+        condition: u64,
+        /// `cudaGraphConditionalNodeType`.
+        kind: u64,
+        bodies: u64,
+    }
+
+    struct Pointer {
+        /// `cudaMemoryType`.
+        kind: u64,
+        device: u64,
+        host: u64,
+        start: u64,
+        bytes: u64,
+        flags: u64,
+        context: u64,
+    }
+
+    struct Format {
+        channels: u64,
+        bits: u64,
+        /// `cudaChannelFormatKind`.
+        kind: u64,
+    }
+
+    struct Shape {
+        extent: [u64; 3],
+        format: Format,
+        flags: u64,
+        /// 0 if it is not mipmapped.
+        levels: u64,
+    }
+
+    /// A texture or surface object. Floats are the bits of an `f32`.
+    struct Texture {
+        is_surface: u64,
+        /// `cudaResourceType`.
+        resource: u64,
+        /// An array or an address. The next three describe the latter; a buffer's width is in bytes.
+        source: u64,
+        format: Format,
+        extent: [u64; 2],
+        pitch: u64,
+        address_modes: [u64; 3],
+        /// Within a level, and between levels.
+        filters: [u64; 2],
+        /// 0 to read elements as they are, 1 as normalized floats, and 2 so if they are narrow integers.
+        read_mode: u64,
+        is_srgb: u64,
+        normalized_coordinates: u64,
+        is_seamless: u64,
+        max_anisotropy: u64,
+        /// Bias, lowest and highest.
+        mip_levels: [u64; 3],
+        border: [u64; 4],
+    }
+}
+
+macro_rules! operations {
+    ($($name:ident($type:ty) = $number:literal,)+) => {
+        /// What a stream or a graph's node does.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Operation {
+            $($name($type),)+
+            Empty,
+        }
+
+        impl Operation {
+            /// `cudaGraphNodeType`.
+            pub fn kind(&self) -> u64 {
+                match self {
+                    $(Self::$name(_) => $number,)+
+                    Self::Empty => 5,
+                }
+            }
+        }
+
+        impl Words for Operation {
+            fn put(&self, words: &mut Vec<u64>) {
+                words.push(self.kind());
+                match self {
+                    $(Self::$name(fields) => fields.put(words),)+
+                    Self::Empty => {}
+                }
+            }
+
+            fn take(words: &mut &[u64]) -> Self {
+                match u64::take(words) {
+                    $($number => Self::$name(Words::take(words)),)+
+                    _ => Self::Empty,
+                }
+            }
+        }
+    };
+}
+
+operations! {
+    Launch(Launch) = 0,
+    Copy(Copying) = 1,
+    Fill(Fill) = 2,
+    Host(HostFunction) = 3,
+    Graph(u64) = 4,
+    WaitEvent(u64) = 6,
+    RecordEvent(u64) = 7,
+    Allocate(Allocation) = 10,
+    Free(u64) = 11,
+    Conditional(Conditional) = 13,
+}
