@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-/// It gives the release in `$RELEASE`, fails when it has the argument `$FAILS_AT`, and links a script that runs `$PROGRAM`.
+/// It is of `$RELEASE`, fails when it has the argument `$FAILS_AT`, and links a script that runs `$PROGRAM`.
 const NVCC: &str = r#"#!/bin/sh
 for word; do
   if [ "$word" = "$FAILS_AT" ]; then echo "nvcc's own complaint" >&2; exit 1; fi
