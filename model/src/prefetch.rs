@@ -21,7 +21,7 @@ pub fn prefetch<T>(value: &T) {
 
 /// Prefetches what lies so many elements after `value`, whether or not its array is that long.
 #[inline(always)]
-pub fn prefetch_after<T>(value: &T, elements: usize) {
+pub(crate) fn prefetch_after<T>(value: &T, elements: usize) {
     prefetch_address(std::ptr::from_ref(value).wrapping_add(elements).cast());
 }
 

@@ -16,8 +16,6 @@ pub struct ClockRatio {
 }
 
 impl ClockRatio {
-    pub const SAME: Self = Self { from: 1, to: 1 };
-
     /// Both frequencies are in the same unit, and neither is zero.
     pub fn new(from: u64, to: u64) -> Self {
         let divisor = from.gcd(&to);

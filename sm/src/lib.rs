@@ -32,7 +32,7 @@ mod threads;
 mod tracking;
 mod units;
 
-pub use config::{CollectorPool, Cost, SmConfig, Unit};
+pub use config::{Cost, SmConfig, Unit};
 pub use fetch::FetchPolicy;
 pub use functional::FunctionalSm;
 pub use occupancy::{Footprint, OccupancyConfig};
