@@ -2,8 +2,8 @@
 //! warpsim is killed outright. A process group would not do: the program has to stay in the terminal's.
 //!
 //! Its arguments are the number of a socket to warpsim, the program's `LD_PRELOAD`, and the program's command line. It
-//! sends two little-endian words: 0 or why the program could not start, and then the program's wait status. It exits
-//! when it has no descendant left. It ends them when it gets a byte, or when the socket is closed.
+//! sends two little-endian words: 0 or why the program could not start, and then the program's wait status. It shuts
+//! its side when it has no descendant left. It ends them, and exits, when it gets a byte or the socket is closed.
 //!
 //! `build.rs` compiles this with `std` alone.
 #![allow(unsafe_code)]
@@ -14,10 +14,12 @@ mod family;
 
 use std::ffi::{OsString, c_int, c_ulong};
 use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, parent_id};
 use std::process::Command;
+use std::sync::Once;
 use std::time::Duration;
 
 type SignalSet = [u64; 16];
@@ -81,10 +83,11 @@ fn pass_signals_on(warpsim: c_int) {
 }
 
 /// The main thread exits as soon as they have all gone.
-fn end_all_when_told(mut socket: &UnixStream) -> ! {
+fn end_all_when_told(mut socket: &UnixStream, is_told: &Once) -> ! {
     if socket.read_exact(&mut [0]).is_err() {
         let _ = writeln!(io::stderr(), "warpsim: error: the simulator was killed, so the program is ended too");
     }
+    is_told.call_once(|| {});
     std::thread::sleep(MOMENT);
     [SIGTERM, SIGCONT].into_iter().for_each(signal_all);
     std::thread::sleep(GRACE);
@@ -112,14 +115,17 @@ fn main() -> io::Result<()> {
         Err(error) => return error.raw_os_error().map(tell).ok_or(error),
     };
     tell(0);
+    static IS_TOLD: Once = Once::new();
     let lifeline = socket.try_clone()?;
     std::thread::Builder::new().spawn(move || pass_signals_on(warpsim))?;
-    std::thread::Builder::new().spawn(move || end_all_when_told(&lifeline))?;
+    std::thread::Builder::new().spawn(move || end_all_when_told(&lifeline, &IS_TOLD))?;
     let mut status = 0;
     while let ended @ 1.. = wait(&mut status) {
         if ended == program {
             tell(status);
         }
     }
+    let _ = socket.shutdown(Shutdown::Write);
+    IS_TOLD.wait();
     Ok(())
 }

@@ -92,10 +92,8 @@ impl Keeper {
 
     /// Ends the processes that are left, and returns the status of the first.
     pub(crate) fn end(&mut self) -> io::Result<ExitStatus> {
-        if !self.is_done {
-            // It may have exited just now.
-            let _ = rustix::net::send(&self.socket, &[0], rustix::net::SendFlags::NOSIGNAL);
-        }
+        // This fails only if the keeper has gone.
+        let _ = rustix::net::send(&self.socket, &[0], rustix::net::SendFlags::NOSIGNAL);
         while !self.is_done {
             self.listen();
         }
