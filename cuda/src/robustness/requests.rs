@@ -87,6 +87,20 @@ fn signature(call: Call) -> (&'static str, &'static str) {
     }
 }
 
+/// What a program is likely to do after a call has succeeded.
+fn sequels(call: Call) -> &'static [Call] {
+    use Call::*;
+    match call {
+        CreateEvent | RecordEvent => &[RecordEvent, RecordEvent, ElapsedTime, StreamWaitEvent],
+        CreateStream => &[BeginCapture, Enqueue],
+        BeginCapture | Enqueue => &[Enqueue, RecordEvent, EndCapture],
+        CreateGraph | CreateCondition | ListBodies => &[AddNode],
+        AddNode | SetNode | EndCapture => &[AddNode, SetNode, Instantiate, CreateCondition, ListBodies],
+        Instantiate | EnableNode | LaunchGraph => &[LaunchGraph, EnableNode, SetNode, UpdateExecutable],
+        _ => &[],
+    }
+}
+
 /// Each kind of operation's number, and its words.
 const OPERATIONS: [(u64, &str); 13] = [
     (0, "KSSSSSSB1111"),
@@ -110,6 +124,7 @@ pub(super) struct Requests {
     known: Map<char, Vec<u64>>,
     /// Each run has its own mix of calls, so that one which spoils things for others is often absent.
     calls: Vec<Call>,
+    sequels: &'static [Call],
 }
 
 impl Requests {
@@ -122,7 +137,7 @@ impl Requests {
             vec![call; if matches!(call, Call::Enqueue | Call::AddNode) { 8 * weight } else { weight }]
         });
         let given = [('Q', vec![0, 2]), ('U', vec![PRIMARY_CONTEXT]), ('D', vec![DEFAULT_POOL])];
-        Self { calls: calls.collect(), rng, known: Map::from_iter(given) }
+        Self { calls: calls.collect(), sequels: &[], rng, known: Map::from_iter(given) }
     }
 
     fn below(&mut self, bound: usize) -> usize {
@@ -184,7 +199,8 @@ impl Requests {
     /// Returns a link, and a request on it.
     pub(super) fn next(&mut self, links: usize) -> (usize, Message) {
         let (link, index) = (self.below(links), self.below(self.calls.len()));
-        let call = self.calls[index];
+        self.sequels = if self.below(4) == 0 { &[] } else { self.sequels };
+        let call = if self.sequels.is_empty() { self.calls[index] } else { self.pick(self.sequels) };
         let payload = match call {
             Call::RegisterImage | Call::LoadModule => PTX,
             Call::Enqueue | Call::AddNode | Call::SetNode | Call::StreamAttribute => {
@@ -205,6 +221,7 @@ impl Requests {
     /// Takes note of what a call that has succeeded has made.
     pub(super) fn learn(&mut self, request: &Message, reply: &Message) {
         let call = Call::ALL[request.code as usize];
+        self.sequels = sequels(call);
         for (letter, &word) in signature(call).1.chars().zip(&reply.words).filter(|&(_, &word)| word != 0) {
             // An array may be a texture's source.
             let letters = std::iter::once(letter).chain((letter == 'L').then_some('A'));
