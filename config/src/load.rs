@@ -10,6 +10,9 @@ use crate::gpgpusim::Importer;
 use crate::settings::{Layer, Place, Settings};
 use crate::{ConfigError, PRESETS, Preset, TextFile};
 
+/// For all overrides together. Those of a sweep are not held to the length of a command line.
+const MAX_SET_BYTES: usize = 1 << 20;
+
 pub struct Loaded {
     pub config: GpuConfig,
     /// Options that were read but are not modelled, and files that are empty.
@@ -50,6 +53,9 @@ pub fn load(gpus: &[PathBuf], sets: &[String], registry: &Registry) -> Result<Lo
             }
             importer.apply_file(gpu, &mut settings)?;
         }
+    }
+    if sets.iter().map(String::len).sum::<usize>() > MAX_SET_BYTES {
+        return Err(ConfigError::at("--set", format_args!("the overrides exceed the limit of {MAX_SET_BYTES} bytes")));
     }
     for assignment in sets {
         apply_assignment(assignment, &mut settings, &mut importer)?;

@@ -99,3 +99,10 @@ fn long_keys_and_very_many_are_refused() {
         assert_refused(with_toml(&text), "a.toml:1", cause);
     }
 }
+
+#[test]
+fn the_overrides_are_limited_together() {
+    let set = format!("device.name={}", "x".repeat(600_000));
+    assert_eq!(with_sets(&[&set]).err(), None);
+    assert_refused(with_sets(&[&set, &set]), "--set", "1048576 bytes");
+}
