@@ -156,7 +156,7 @@ impl Code {
 fn variables_end(program: &Program) -> Vec<u32> {
     let mut ends = vec![0; program.functions.len()];
     for instruction in &program.instructions {
-        let is_parameter = instruction.opcode.split('.').any(|part| part.starts_with("param"));
+        let is_parameter = instruction.modifiers().any(|modifier| modifier.starts_with("param"));
         for operand in &instruction.operands {
             let named = match operand {
                 Operand::Address(base, _) if !is_parameter => base,

@@ -7,8 +7,8 @@ use warpsim_ptx::{Instruction, Type};
 /// several a pass for each.
 pub(crate) fn expand(instruction: &Instruction, descriptor: &mut Descriptor) {
     use OpClass::*;
-    let has = |modifier| instruction.opcode.split('.').any(|part| part == modifier);
-    let types: Vec<_> = instruction.opcode.split('.').filter_map(Type::parse).collect();
+    let has = |modifier| instruction.has(modifier);
+    let types: Vec<_> = instruction.types().collect();
     let is_wide_integer = types.first().is_some_and(|ty| ty.bits() == 64 && !ty.is_float());
     let is_approximate = has("approx") || has("full");
     let (class, passes) = match (instruction.name(), descriptor.class) {

@@ -1,8 +1,10 @@
 //! Finds the instructions that `ptxas` makes part of others: as an operand, a modifier, an address mode or a choice of
 //! register. They still execute, just before the next instruction that remains, but take no time of their own.
 
+use std::ops::Range;
+
 use warpsim_model::{NO_JOIN, Pc, RegisterName};
-use warpsim_ptx::{Instruction, Operand, Program, Space, Type};
+use warpsim_ptx::{Instruction, Operand, Program, Space};
 
 /// A register whose value comes through more folded instructions than this gets an instruction after all.
 const MAX_STAND_INS: usize = 3;
@@ -22,12 +24,14 @@ struct Usage<'a> {
     code: &'a [Instruction],
     writers: Vec<Vec<usize>>,
     readers: Vec<Vec<usize>>,
-    /// Whether something other than the instruction before can lead to each.
-    is_target: Vec<bool>,
+    /// Whether an atomic writes it.
+    is_late: Vec<bool>,
+    /// The instructions to which something other than the one before can lead, in order.
+    targets: Vec<usize>,
 }
 
-fn has(instruction: &Instruction, modifier: &str) -> bool {
-    instruction.opcode.split('.').any(|part| part == modifier)
+fn any_within(sorted: &[usize], range: Range<usize>) -> bool {
+    sorted.get(sorted.partition_point(|&pc| pc < range.start)).is_some_and(|&pc| pc < range.end)
 }
 
 /// A launch's dimensions are constants, like its parameters.
@@ -39,28 +43,24 @@ fn is_fixed_constant(base: &Operand) -> bool {
     matches!(base, Operand::Symbol(symbol) if matches!(symbol.space, Space::Parameter | Space::Constant))
 }
 
-fn targets(instruction: &mut Instruction) -> impl Iterator<Item = &mut Pc> {
-    let labels = instruction.operands.iter_mut().flat_map(|operand| match operand {
-        Operand::Label(pc) => std::slice::from_mut(pc),
-        Operand::Targets(pcs) => pcs,
-        _ => &mut [],
-    });
-    labels.chain(Some(&mut instruction.join).filter(|join| **join != NO_JOIN))
-}
-
 impl<'a> Usage<'a> {
-    fn of(program: &'a mut Program) -> Self {
-        let mut is_target = vec![false; program.instructions.len() + 1];
-        program.instructions.iter_mut().flat_map(targets).for_each(|pc| is_target[*pc as usize] = true);
-        program.functions.iter().for_each(|function| is_target[function.code.end as usize] = true);
-        let (mut writers, mut readers) =
-            (vec![Vec::new(); program.registers.len()], vec![Vec::new(); program.registers.len()]);
-        for (pc, instruction) in program.instructions.iter().enumerate() {
-            instruction.written().into_iter().for_each(|name| writers[name as usize].push(pc));
-            let read = instruction.read().into_iter().chain(instruction.guard_register());
-            read.for_each(|name| readers[name as usize].push(pc));
+    fn of(program: &'a Program) -> Self {
+        let (code, names) = (&program.instructions[..], program.registers.len());
+        let joins = code.iter().map(|instruction| instruction.join).filter(|&join| join != NO_JOIN);
+        let ends = program.functions.iter().map(|function| function.code.end);
+        let targets = code.iter().flat_map(Instruction::targets).chain(joins).chain(ends);
+        let mut targets: Vec<_> = targets.map(|pc| pc as usize).collect();
+        targets.sort_unstable();
+        let (mut writers, mut readers, mut is_late) =
+            (vec![Vec::new(); names], vec![Vec::new(); names], vec![false; names]);
+        for (pc, instruction) in code.iter().enumerate() {
+            for name in instruction.written() {
+                writers[name as usize].push(pc);
+                is_late[name as usize] |= instruction.name() == "atom";
+            }
+            instruction.read_with_guard().into_iter().for_each(|name| readers[name as usize].push(pc));
         }
-        Self { code: &program.instructions, writers, readers, is_target }
+        Self { code, writers, readers, is_late, targets }
     }
 
     fn all_readers(&self, name: RegisterName, test: impl Fn(&Instruction) -> bool) -> bool {
@@ -70,10 +70,10 @@ impl<'a> Usage<'a> {
     /// An atomic's result is not there until the instruction completes, so whatever touches it must wait.
     fn can_fold(&self, pc: usize) -> bool {
         let instruction = &self.code[pc];
-        let is_late = |name: RegisterName| self.writers[name as usize].iter().any(|&pc| self.code[pc].name() == "atom");
+        let is_late = |name: RegisterName| self.is_late[name as usize];
         instruction.guard.is_none()
-            && !self.is_target[pc + 1]
-            && !has(instruction, "cc")
+            && self.targets.binary_search(&(pc + 1)).is_err()
+            && !instruction.has("cc")
             && !instruction.read().into_iter().chain(instruction.written()).any(is_late)
     }
 
@@ -81,20 +81,20 @@ impl<'a> Usage<'a> {
     fn is_absorbed(&self, instruction: &Instruction) -> bool {
         let written = instruction.written();
         let (Some(&result), Some(source)) = (written.first(), instruction.operands.last()) else { return false };
-        let types: Vec<_> = instruction.opcode.split('.').filter_map(Type::parse).collect();
+        let types: Vec<_> = instruction.types().collect();
         let is_float = types.iter().any(|ty| ty.is_float());
         let is_literal = matches!(source, Operand::Literal(_));
         let is_result = |operand: &Operand| matches!(operand, Operand::Register { name, .. } if *name == result);
-        let is_sum = |reader: &Instruction| matches!(reader.name(), "add" | "sub") && !has(reader, "cc");
-        let is_unrounded = |instruction: &Instruction| instruction.opcode.split('.').count() == 2;
+        let is_sum = |reader: &Instruction| matches!(reader.name(), "add" | "sub") && !reader.has("cc");
+        let is_unrounded = |instruction: &Instruction| instruction.modifiers().count() == 1;
         written.iter().all(|&name| self.writers[name as usize].len() == 1)
             && match instruction.name() {
                 "cvta" => true,
                 "mov" => !matches!(source, Operand::Special(name) if !is_dimension(name)),
                 "ld" => matches!(source, Operand::Address(base, _) if is_fixed_constant(base)),
-                "cvt" => !is_float && !has(instruction, "sat") && types.iter().all(|ty| ty.bits() >= 32),
+                "cvt" => !is_float && !instruction.has("sat") && types.iter().all(|ty| ty.bits() >= 32),
                 "neg" | "abs" => is_float,
-                "not" => has(instruction, "pred"),
+                "not" => instruction.has("pred"),
                 // An offset in an address.
                 "add" if is_literal && !is_float => self.all_readers(result, |reader| {
                     matches!(reader.name(), "ld" | "st") && !reader.operands.iter().any(is_result)
@@ -102,7 +102,7 @@ impl<'a> Usage<'a> {
                 // A scaled index.
                 "shl" => is_literal && self.all_readers(result, is_sum),
                 "mul" if !is_float => {
-                    !has(instruction, "hi")
+                    !instruction.has("hi")
                         && self.readers[result as usize].len() <= 4
                         && self.all_readers(result, is_sum)
                 }
@@ -122,11 +122,10 @@ impl<'a> Usage<'a> {
             return None;
         };
         let [writer] = self.writers[from as usize][..] else { return None };
-        let is_between = |&other: &usize| writer < other && other < pc;
         let is_free = self.code[pc].name() == "mov"
             && writer < pc
-            && !self.is_target[writer + 1..=pc].contains(&true)
-            && !self.readers[to as usize].iter().chain(&self.writers[to as usize]).any(is_between);
+            && !any_within(&self.targets, writer + 1..pc + 1)
+            && ![&self.readers, &self.writers].iter().any(|users| any_within(&users[to as usize], writer + 1..pc));
         is_free.then_some((from, to))
     }
 }
@@ -145,7 +144,7 @@ impl Folding {
             .for_each(|&is_folded| renumbered.push(renumbered[renumbered.len() - 1] + Pc::from(!is_folded)));
         let mut prelude = Vec::new();
         for (mut instruction, is_folded) in std::mem::take(&mut program.instructions).into_iter().zip(is_folded) {
-            targets(&mut instruction).for_each(|pc| *pc = renumbered[*pc as usize]);
+            instruction.renumber(|pc| renumbered[pc as usize]);
             if is_folded {
                 prelude.push(instruction);
             } else {

@@ -143,7 +143,7 @@ impl<'a> Lowering<'a> {
             level,
             constants,
             warnings,
-            modifiers: instruction.opcode.split('.').skip(1).collect(),
+            modifiers: instruction.modifiers().collect(),
             next_operand: 0,
             special: None,
         }

@@ -72,7 +72,7 @@ impl<'a> Lowering<'a> {
 
     /// Integer arithmetic reads its operands as plain bits too, so their type alone cannot tell.
     fn takes_float_constants(&self) -> bool {
-        let mut types = self.instruction.opcode.split('.').filter_map(Type::parse);
+        let mut types = self.instruction.types();
         types.any(|ty| ty.is_float() || matches!(ty, Type::B32 | Type::B64))
     }
 

@@ -18,7 +18,7 @@ pub(crate) fn cvt(op: &mut Lowering<'_>) -> Lowered {
         return to_tf32(op);
     }
     // Which of the two types is the result shows only in their order.
-    let starts_with_pair = op.instruction.opcode.split('.').find(|name| name.ends_with("x2")) == Some("f16x2");
+    let starts_with_pair = op.instruction.modifiers().find(|name| name.ends_with("x2")) == Some("f16x2");
     if let Some(name) = op.one_of(&["e4m3x2", "e5m2x2"]) {
         op.choice(&["rn"])?;
         return if starts_with_pair { from_fp8(op, name == "e4m3x2") } else { to_fp8(op, name == "e4m3x2") };
