@@ -67,9 +67,8 @@ impl TextFile {
                 _ => {}
             }
             if values > MAX_VALUES {
-                let cause = format_args!(
-                    "it has more than the limit of {MAX_VALUES} values, with {VALUES_PER_KEY} for each key, table or list"
-                );
+                let limit = format_args!("{MAX_VALUES} values, with {VALUES_PER_KEY} for each key, table or list");
+                let cause = format_args!("it has more than the limit of {limit}");
                 return Err(self.error(token.span().start(), cause));
             }
         }
