@@ -1,5 +1,6 @@
 //! What the fuzz targets share.
 
+pub mod archive;
 mod mutation;
 
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::sync::LazyLock;
 
 use tempfile::TempDir;
 use warpsim_config::{load, show};
-use warpsim_sim_top::{Gpu, Registry, RunOptions};
+use warpsim_sim_top::{Gpu, GpuConfig, Registry, RunOptions};
 
 pub use mutation::{mutate_words, odd_number, replace};
 
@@ -38,6 +39,15 @@ pub fn has_paths(text: &[u8]) -> bool {
 
 /// So few SMs and channels that a GPU is built in a moment.
 pub const SMALL: [&str; 3] = ["clusters=1", "memory.channels=1", "memory.capacity_mib=1"];
+
+/// Its caches are small too, so that a checkpoint is mostly structure.
+pub fn tiny_gpu(launch_latency: u32) -> GpuConfig {
+    let caches = "sm.ldst.unified_kib=0 sm.ldst.l1.sets=2 sm.ldst.l1.ways=2 sm.ldst.constant_cache.sets=1 \
+        memory.slices_per_channel=1 memory.l2.sets=32 memory.l2.ways=1";
+    let sets = SMALL.into_iter().chain(caches.split_whitespace()).map(str::to_owned);
+    let sets = Vec::from_iter(sets.chain([format!("dispatch.launch_latency={launch_latency}")]));
+    load(&[], &sets, &Registry::default()).unwrap().config
+}
 
 thread_local! {
     pub static REGISTRY: Registry = Registry::default();
