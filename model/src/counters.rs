@@ -52,8 +52,15 @@ impl<C: Counters> PerKernel<C> {
         }
     }
 
-    /// Moves all that was counted into `tally`, with `prefix` in front of each name.
+    /// Moves all that was counted into `tally`, with `prefix` in front of each name. A sample only looks at it.
     pub fn drain(&mut self, prefix: &'static str, tally: &mut Tally) {
+        if tally.is_sample() {
+            for (wanted, sum) in tally.sampled.iter_mut().filter(|(wanted, _)| wanted.0 == prefix) {
+                let mut add = |name, value| *sum += if name == wanted.1 { value } else { 0 };
+                self.others.values().chain([&self.current]).for_each(|counters| counters.visit(&mut add));
+            }
+            return;
+        }
         if tally.lists_unused {
             C::default().visit(&mut |name, _| tally.insert(tally.kernel, prefix, name, 0));
         }
@@ -72,7 +79,8 @@ pub struct Tally {
     /// Goes in front of a policy's names.
     prefix: &'static str,
     lists_unused: bool,
-    is_sample: bool,
+    /// For a sample: the prefix and name of each counter that it wants, and its sum.
+    sampled: Vec<((&'static str, &'static str), u64)>,
     /// What was recorded beyond counters.
     pub recording: crate::Recording,
     /// A counter's name is its prefix, its own name and, in a histogram, the number of its bin.
@@ -90,18 +98,32 @@ impl Tally {
         Self { lists_unused: true, ..Self::new(kernel) }
     }
 
-    /// For the middle of a kernel: policies keep their counts, and components their recordings, until one ends.
+    /// A sample of no particular counter: policies keep their counts, and components their recordings.
     pub fn sample() -> Self {
-        Self { is_sample: true, ..Self::default() }
+        Self::sampling(&[("", "")])
+    }
+
+    /// For the middle of a kernel. It sums a few counters, each given as a prefix and a name, and leaves counts and
+    /// recordings where they are.
+    #[doc(hidden)]
+    pub fn sampling(counters: &[(&'static str, &'static str)]) -> Self {
+        Self { sampled: counters.iter().map(|&counter| (counter, 0)).collect(), ..Self::default() }
+    }
+
+    /// The sums, in the order in which the counters were given.
+    #[doc(hidden)]
+    pub fn sampled(&self) -> impl Iterator<Item = u64> {
+        self.sampled.iter().map(|&(_, sum)| sum)
     }
 
     /// The kernel that gets the counts which name none.
+    #[doc(hidden)]
     pub fn kernel(&self) -> KernelId {
         self.kernel
     }
 
     pub fn is_sample(&self) -> bool {
-        self.is_sample
+        !self.sampled.is_empty()
     }
 
     /// Adds to a policy's counter, for the kernel that has just ended.
@@ -126,7 +148,7 @@ impl Tally {
 
     /// Collects a policy's own counters, with `prefix` in front of their names.
     pub fn drain_policy(&mut self, prefix: &'static str, policy: &mut (impl crate::Policy + ?Sized)) {
-        if !self.is_sample {
+        if !self.is_sample() {
             self.prefix = prefix;
             policy.drain_counters(self);
         }

@@ -89,12 +89,20 @@ pub struct Site {
 
 /// Counts for each instruction of each launch.
 #[derive(Clone, Debug, Default)]
-pub struct Profile(Map<Site, InstructionCounts>);
+pub struct Profile {
+    /// Apart from the counts, which are large, so that the table stays in the host's cache.
+    places: Map<Site, u32>,
+    counts: Vec<InstructionCounts>,
+}
 
 impl Profile {
     #[inline]
     pub fn of(&mut self, site: Site) -> &mut InstructionCounts {
-        self.0.entry(site).or_default()
+        let place = *self.places.entry(site).or_insert_with(|| {
+            self.counts.push(InstructionCounts::default());
+            self.counts.len() as u32 - 1
+        });
+        &mut self.counts[place as usize]
     }
 
     #[inline]
@@ -104,11 +112,13 @@ impl Profile {
 
     /// Takes all of `other`'s counts. `owner` says under which launch those of each are kept.
     pub fn absorb(&mut self, other: &mut Self, mut owner: impl FnMut(KernelId) -> KernelId) {
-        for (site, counts) in other.0.drain() {
+        for (site, place) in other.places.drain() {
+            let counts = &other.counts[place as usize];
             let sum = self.of(Site { kernel: owner(site.kernel), ..site });
             let sums = sum.slots.iter_mut().chain(&mut sum.metrics);
             sums.zip(counts.slots.iter().chain(&counts.metrics)).for_each(|(sum, count)| *sum += count);
         }
+        other.counts.clear();
     }
 
     /// Counts are saved by name, so that a later release can add some.
@@ -128,7 +138,7 @@ impl Profile {
 
     /// By launch, and then by number.
     pub fn sorted(&self) -> Vec<(Site, &InstructionCounts)> {
-        let mut all: Vec<_> = self.0.iter().map(|(&site, counts)| (site, counts)).collect();
+        let mut all: Vec<_> = self.places.iter().map(|(&site, &place)| (site, &self.counts[place as usize])).collect();
         all.sort_unstable_by_key(|&(site, _)| site);
         all
     }

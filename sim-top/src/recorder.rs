@@ -12,6 +12,10 @@ use crate::{InstructionStats, KernelProfile, Sample, SourceLine, Timeline};
 /// When there are this many, every other is dropped, so that they do not grow with the length of the run.
 const MAX_SAMPLES: usize = 512;
 
+/// The prefix and name of each counter in a [`Sample`].
+pub(crate) const SAMPLED: [(&str, &str); 4] =
+    [("", "warp_instructions"), ("", "thread_instructions"), ("l2_", "accesses"), ("dram_", "bytes")];
+
 /// The first launch of a kernel. It stands for all of them in the profile.
 #[derive(Serialize, Deserialize)]
 struct First {
@@ -59,14 +63,13 @@ impl Recorder {
         self.samples.last().is_none_or(|last| now >= last.cycle + self.sample_interval)
     }
 
-    pub(crate) fn sample(&mut self, cycle: Cycle, ledger: &Ledger) {
+    pub(crate) fn sample(&mut self, cycle: Cycle, totals: [u64; SAMPLED.len()]) {
         self.samples.pop_if(|last| last.cycle == cycle);
         if self.samples.len() == MAX_SAMPLES {
             self.samples = self.samples.iter().copied().step_by(2).collect();
             self.sample_interval *= 2;
         }
-        let [warp_instructions, thread_instructions, l2_accesses, dram_bytes] =
-            ["warp_instructions", "thread_instructions", "l2_accesses", "dram_bytes"].map(|name| ledger.total(name));
+        let [warp_instructions, thread_instructions, l2_accesses, dram_bytes] = totals;
         self.samples.push(Sample { cycle, warp_instructions, thread_instructions, l2_accesses, dram_bytes });
     }
 

@@ -5,7 +5,7 @@ use warpsim_model::{
     WarpSlot,
 };
 
-use crate::config::UNIT_KINDS;
+use crate::config::{MAX_WIDTH, UNIT_KINDS};
 
 /// In the order of [`crate::Unit`]. The load/store unit counts for itself.
 const BUSY_CYCLES: [&str; UNIT_KINDS] = [
@@ -51,6 +51,41 @@ pub(crate) struct Recorder {
     pub(crate) wanted: Wanted,
     pub(crate) sm: u32,
     pub(crate) recording: Recording,
+    /// Each scheduler's latest stall, and its cycles so far. Most last a while, and so go into the profile at once.
+    stalls: [(SlotUse, Site, Cycle); MAX_WIDTH],
+}
+
+impl Recorder {
+    pub(crate) fn new(wanted: &Wanted, sm: u32) -> Self {
+        let stalls = [(SlotUse::NoWarp, Site::default(), 0); MAX_WIDTH];
+        Self { wanted: wanted.clone(), sm, recording: Recording::default(), stalls }
+    }
+
+    #[inline]
+    pub(crate) fn count_stall(&mut self, scheduler: usize, reason: SlotUse, site: Site, cycles: Cycle) {
+        let (latest_reason, latest_site, _) = self.stalls[scheduler % MAX_WIDTH];
+        if (latest_reason, latest_site) != (reason, site) {
+            self.end_stall(scheduler);
+        }
+        let stall = &mut self.stalls[scheduler % MAX_WIDTH];
+        *stall = (reason, site, stall.2 + cycles);
+    }
+
+    /// The scheduler issues in the last cycle of its stall after all.
+    #[inline]
+    pub(crate) fn count_issue_slot(&mut self, scheduler: usize, site: Site) {
+        self.stalls[scheduler % MAX_WIDTH].2 -= 1;
+        self.recording.profile.of(site).slots[SlotUse::Issued as usize] += 1;
+    }
+
+    #[inline]
+    fn end_stall(&mut self, scheduler: usize) {
+        let (reason, site, cycles) = &mut self.stalls[scheduler % MAX_WIDTH];
+        let cycles = std::mem::take(cycles);
+        if cycles > 0 && *reason != SlotUse::NoWarp {
+            self.recording.profile.of(*site).slots[*reason as usize] += cycles;
+        }
+    }
 }
 
 /// An instruction that is issuing.
@@ -79,7 +114,7 @@ impl Activity {
         counters.operations[instruction.class as usize] += threads as u64 * (1 + u64::from(instruction.extra_passes));
         counters.register_reads += instruction.bank_reads.len() as u64;
         counters.register_writes += u64::from(instruction.bank_write.is_some());
-        if let Some(Recorder { wanted, sm, recording }) = self.recorder.as_deref_mut() {
+        if let Some(Recorder { wanted, sm, recording, .. }) = self.recorder.as_deref_mut() {
             if wanted.profile {
                 let metrics = &mut recording.profile.of(site).metrics;
                 metrics[Metric::WarpInstructions as usize] += 1;
@@ -94,6 +129,7 @@ impl Activity {
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {
         self.counters.drain("", tally);
         if let Some(recorder) = self.recorder.as_mut().filter(|_| !tally.is_sample()) {
+            (0..MAX_WIDTH).for_each(|scheduler| recorder.end_stall(scheduler));
             tally.recording.absorb(&mut recorder.recording, |kernel| kernel);
         }
     }

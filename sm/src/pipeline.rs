@@ -15,8 +15,8 @@ use slab::Slab;
 use warpsim_device_memory::{DeviceMemory, StoreLog};
 use warpsim_ldst::{Handle, LoadStoreUnit};
 use warpsim_model::{
-    Cycle, Fault, Invalid, MAX_WARPS, Member, NEVER, OpClass, Packet, Pc, Port, Recording, Service, Stepping, Tally,
-    Wanted, WarpAccess, WarpSet, WarpSlot,
+    Cycle, Fault, Invalid, MAX_WARPS, Member, NEVER, OpClass, Packet, Pc, Port, Service, Stepping, Tally, Wanted,
+    WarpAccess, WarpSet, WarpSlot,
 };
 use warpsim_scheduler::SchedulerUnit;
 use warpsim_warp_state::{Dependencies, InstructionBuffer, Scoreboard, WarpShape};
@@ -206,8 +206,7 @@ impl Sm {
 
     /// Starts recording. It all comes out with the counters.
     pub fn record(&mut self, wanted: &Wanted) {
-        let recorder = Recorder { wanted: wanted.clone(), sm: self.core.threads.sm(), recording: Recording::default() };
-        self.core.activity.recorder = Some(Box::new(recorder));
+        self.core.activity.recorder = Some(Box::new(Recorder::new(wanted, self.core.threads.sm())));
         if wanted.profile {
             self.ldst.start_profile();
         }

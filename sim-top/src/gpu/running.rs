@@ -8,6 +8,7 @@ use warpsim_model::{Cycle, Fault, FaultKind, NEVER, Tally};
 use super::Gpu;
 use crate::checkpoint::{Opened, Wait};
 use crate::ledger::Basis;
+use crate::recorder::SAMPLED;
 use crate::work::Work;
 use crate::{Marker, Stats, Timeline, watchdog};
 
@@ -116,8 +117,7 @@ impl Gpu {
         }
         let cycle = self.now();
         if self.work.recorder.as_ref().is_some_and(|recorder| recorder.wants_sample(cycle)) {
-            self.collect(Tally::sample());
-            self.work.recorder.iter_mut().for_each(|recorder| recorder.sample(cycle, &self.work.ledger));
+            self.sample();
         }
         let Work { ledger, config, grids, blocks_finished, blocks_launched, .. } = &mut self.work;
         if let Some(observer) = &mut self.kernel_observer {
@@ -134,6 +134,17 @@ impl Gpu {
             observer(Progress { kernel: grid.next.kernel.name(), cycle, blocks_finished, blocks_launched });
         }
         Ok(has_work)
+    }
+
+    fn sample(&mut self) {
+        let mut tally = Tally::sampling(&SAMPLED);
+        self.engine.drain_counters(&mut tally);
+        let Work { ledger, recorder, .. } = &mut self.work;
+        ledger.add(&tally);
+        let mut uncollected = tally.sampled();
+        let totals =
+            SAMPLED.map(|(prefix, name)| ledger.total(&[prefix, name].concat()) + uncollected.next().unwrap_or(0));
+        recorder.iter_mut().for_each(|recorder| recorder.sample(self.engine.now(), totals));
     }
 
     pub(crate) fn collect(&mut self, mut tally: Tally) {
@@ -158,10 +169,12 @@ impl Gpu {
         }
         let latest = self.work.ledger.kernels.iter().rev().find(|record| record.start.is_some());
         self.collect(Tally::new(latest.map(|record| record.origin.kernel).unwrap_or_default()));
+        if self.work.recorder.is_some() {
+            self.sample();
+        }
         let (now, Work { ledger, config, recorder, .. }) = (self.engine.now(), &mut self.work);
         let mut stats = ledger.stats(Basis { config, energy: &*self.energy, now });
         if let Some(recorder) = recorder {
-            recorder.sample(now, ledger);
             (stats.profiles, stats.samples) = (recorder.profiles(ledger), recorder.samples());
         }
         stats

@@ -106,9 +106,10 @@ impl Sm {
         residents.unretired.remove(warp);
         let counters = residents.counters.of(kernel);
         counters.warp_cycles += now + 1 - residents.since[warp.index()];
-        let slot = self.core.threads.first_of_block(warp);
+        let recorder = self.core.activity.recorder.as_mut().filter(|recorder| recorder.wanted.blocks);
+        let recorder = recorder.map(|recorder| (recorder, self.core.threads.first_of_block(warp)));
         let Some(block) = self.core.threads.retire(warp) else { return };
-        if let Some(recorder) = self.core.activity.recorder.as_mut().filter(|recorder| recorder.wanted.blocks) {
+        if let Some((recorder, slot)) = recorder {
             let cycles = residents.since[warp.index()]..now + 1;
             recorder.recording.blocks.push(BlockSpan { kernel, index: block.index, sm: recorder.sm, slot, cycles });
         }

@@ -3,7 +3,7 @@
 //! A cycle in which a scheduler does not issue is blamed on the state in which the cycle before left its warps. That
 //! state lasts until something happens, so the cycles that the SM sleeps through are counted at once.
 
-use warpsim_model::{Cycle, Site, SlotUse, WarpSet, WarpSlot};
+use warpsim_model::{Cycle, KernelId, Site, SlotUse, WarpSet, WarpSlot};
 
 use super::{Core, Sm};
 use crate::Unit;
@@ -13,12 +13,12 @@ pub(super) struct Stalls {
     /// The first cycle that has not been counted.
     counted_to: Cycle,
     /// What each scheduler's latest cycle was counted as, in case it issues in it after all.
-    latest: [(SlotUse, Site); MAX_WIDTH],
+    latest: [(SlotUse, KernelId); MAX_WIDTH],
 }
 
 impl Default for Stalls {
     fn default() -> Self {
-        Self { counted_to: 0, latest: [(SlotUse::NoWarp, Site::default()); MAX_WIDTH] }
+        Self { counted_to: 0, latest: [(SlotUse::NoWarp, KernelId::default()); MAX_WIDTH] }
     }
 }
 
@@ -35,15 +35,8 @@ impl Core {
     }
 
     #[inline]
-    fn count_slots(&mut self, reason: SlotUse, site: Site, cycles: Cycle, is_profiled: bool) {
-        let add = |count: &mut u64| *count = count.wrapping_add(cycles);
-        add(&mut self.activity.counters.of(site.kernel).slots[reason as usize]);
-        if is_profiled
-            && reason != SlotUse::NoWarp
-            && let Some(recorder) = &mut self.activity.recorder
-        {
-            add(&mut recorder.recording.profile.of(site).slots[reason as usize]);
-        }
+    fn slots_of(&mut self, kernel: KernelId, reason: SlotUse) -> &mut u64 {
+        &mut self.activity.counters.of(kernel).slots[reason as usize]
     }
 
     #[inline]
@@ -108,8 +101,11 @@ impl Sm {
                 Some(kernel) => Site { kernel, instruction: 0 },
                 None => self.core.site_of(slots.lowest().unwrap_or_default(), is_profiled),
             };
-            self.stalls.latest[scheduler % MAX_WIDTH] = (reason, site);
-            self.core.count_slots(reason, site, cycles, is_profiled);
+            self.stalls.latest[scheduler % MAX_WIDTH] = (reason, site.kernel);
+            *self.core.slots_of(site.kernel, reason) += cycles;
+            if is_profiled && let Some(recorder) = &mut self.core.activity.recorder {
+                recorder.count_stall(scheduler, reason, site, cycles);
+            }
         }
     }
 
@@ -123,7 +119,11 @@ impl Sm {
     #[inline]
     pub(super) fn count_issue_slot(&mut self, scheduler: usize, slot: WarpSlot) {
         let ((reason, blamed), is_profiled) = (self.stalls.latest[scheduler % MAX_WIDTH], self.core.is_profiled());
-        self.core.count_slots(reason, blamed, Cycle::wrapping_neg(1), is_profiled);
-        self.core.count_slots(SlotUse::Issued, self.core.site_of(slot, is_profiled), 1, is_profiled);
+        let site = self.core.site_of(slot, is_profiled);
+        *self.core.slots_of(blamed, reason) -= 1;
+        *self.core.slots_of(site.kernel, SlotUse::Issued) += 1;
+        if is_profiled && let Some(recorder) = &mut self.core.activity.recorder {
+            recorder.count_issue_slot(scheduler, site);
+        }
     }
 }
