@@ -13,7 +13,7 @@ mod settings;
 use warpsim_model::{Fault, FaultKind, State};
 
 pub use self::format::CHECKPOINT;
-pub(crate) use self::format::{Entry, Wait};
+pub(crate) use self::format::{Entry, MAX_CYCLE, Wait};
 pub(crate) use self::journal::Journal;
 pub(crate) use self::resuming::Opened;
 pub use self::saving::{Checkpoint, CheckpointSink};

@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use warpsim_model::{Cycle, KernelId, LaunchShape, Map, Origin, SlotUse, State, StreamId, Tally};
 
+use crate::checkpoint::MAX_CYCLE;
 use crate::{Counts, EnergyModel, GpuConfig, KernelStats, Stats, StreamStats};
 
 /// The counters that every run reports, even one with no timing.
@@ -104,17 +105,21 @@ impl Ledger {
         let mut names = Vec::from_iter(self.names.keys().cloned());
         names.sort_unstable_by_key(|name| self.names[name]);
         state.keep_if("names", &mut names, |names| BTreeSet::from_iter(names).len() == names.len());
-        self.totals.resize(names.len(), 0);
         self.names = names.into_iter().zip(0..).collect();
-        state.keep_each("totals", &mut self.totals);
-        state.keep("unclaimed", &mut self.unclaimed);
+        state.keep_if("unclaimed", &mut self.unclaimed, |counts| can_be_summed(counts.values()));
         let count = self.kernels.len();
         let is_sound = |(record, id): (&KernelRecord, u32)| {
             let descends = record.parent.is_none_or(|parent| parent.0 < id);
-            record.origin.kernel.0 == id && descends && config.check_launch(&record.shape).is_ok()
+            let is_in_time = record.start.max(record.end) < Some(MAX_CYCLE);
+            record.origin.kernel.0 == id && descends && is_in_time && config.check_launch(&record.shape).is_ok()
         };
-        state
-            .keep_if("kernels", &mut self.kernels, |saved| saved.len() == count && saved.iter().zip(0..).all(is_sound));
+        state.keep_if("kernels", &mut self.kernels, |saved| {
+            saved.len() == count
+                && saved.iter().zip(0..).all(is_sound)
+                && can_be_summed(saved.iter().flat_map(|record| &record.counts))
+        });
+        let total = |index: usize| self.kernels.iter().filter_map(|record| record.counts.get(index)).sum();
+        self.totals = (0..self.names.len()).map(total).collect();
     }
 
     /// Makes every kernel that has ended one that has just completed, so that an observer hears of them all.
@@ -209,6 +214,11 @@ impl Ledger {
             samples: Vec::new(),
         }
     }
+}
+
+/// With room to spare for what the rest of a run adds.
+fn can_be_summed<'a>(counts: impl Iterator<Item = &'a u64>) -> bool {
+    counts.map(|&count| u128::from(count)).sum::<u128>() < 1 << 62
 }
 
 /// What was not timed has too few counters for an estimate.

@@ -12,6 +12,7 @@ use warpsim_device_memory::Committer;
 use warpsim_model::{Cycle, Fault, Invalid, NEVER, Service, State, Stepping, Tally};
 use warpsim_sm::{Sm, SmBlueprint};
 
+use crate::checkpoint::MAX_CYCLE;
 use crate::cluster::Cluster;
 use crate::dispatch::Dispatcher;
 use crate::fabric::Fabric;
@@ -294,7 +295,7 @@ impl Machine {
     }
 
     pub(crate) fn checkpoint(&mut self, state: &mut State) {
-        state.keep_if("now", &mut self.now, |&now| now.is_multiple_of(self.window_cycles) && now < NEVER / 2);
+        state.keep_if("now", &mut self.now, |&now| now.is_multiple_of(self.window_cycles) && now < MAX_CYCLE);
         state.keep_if("idle_owed", &mut self.idle_owed, |&owed| owed < self.window_cycles);
         state.keep_each("clocks", self.clusters.iter_mut().map(|cluster| &mut cluster.clock));
         for (index, sm) in self.sms().enumerate() {

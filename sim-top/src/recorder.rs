@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use warpsim_model::{Cycle, InstructionCounts, Kernel, KernelId, Listing, Map, Recording, Site, State};
 
+use crate::checkpoint::MAX_CYCLE;
 use crate::ledger::Ledger;
 use crate::{InstructionStats, KernelProfile, Sample, SourceLine, Timeline};
 
@@ -108,8 +109,10 @@ impl Recorder {
         profile.checkpoint(state, |site| is_launched(site.kernel));
         state.keep_if("blocks", blocks, |saved| saved.iter().all(|block| is_launched(block.kernel)));
         state.keep_if("issues", issues, |saved| saved.iter().all(|issue| is_launched(issue.site.kernel)));
-        state.keep_if("samples", &mut self.samples, |saved| saved.len() <= MAX_SAMPLES);
-        state.keep("sample_interval", &mut self.sample_interval);
+        state.keep_if("samples", &mut self.samples, |saved| {
+            saved.len() <= MAX_SAMPLES && saved.iter().all(|sample| sample.cycle < MAX_CYCLE)
+        });
+        state.keep_if("sample_interval", &mut self.sample_interval, |&interval| interval < MAX_CYCLE);
         for kernel in kernels {
             self.firsts.entry(kernel.name().to_owned()).and_modify(|first| first.kernel = Some(kernel));
         }

@@ -13,6 +13,12 @@ pub(super) type Values = BTreeMap<String, Vec<u8>>;
 /// Memory is saved in pieces of this size. Those that are all zero are left out.
 pub(super) const PIECE_BYTES: usize = 1 << 20;
 
+/// More than a day of a GPU's time, and few enough that no product of cycles overflows.
+pub(crate) const MAX_CYCLE: Cycle = 1 << 48;
+
+/// The statistics of so many would take gigabytes.
+pub(super) const MAX_LAUNCHES: usize = 1 << 22;
+
 /// What is left of a call of [`crate::Gpu::run`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Wait {

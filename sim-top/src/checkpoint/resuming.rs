@@ -7,7 +7,7 @@ use warpsim_archive::{MAX_ATTACHMENT_BYTES, Reader};
 use warpsim_device_memory::BadRange;
 use warpsim_model::{Fault, FaultKind, State};
 
-use super::format::{PIECE_BYTES, Part, Values};
+use super::format::{MAX_CYCLE, MAX_LAUNCHES, PIECE_BYTES, Part, Values};
 use super::saving::{is_zero, pieces};
 use super::settings::{difference, settings};
 use super::{Entry, Wait, visit};
@@ -15,9 +15,6 @@ use crate::Gpu;
 
 const OTHER_WORK: &str = "this run's launches and copies are not those of the run that saved it; it needs the same \
                           program, arguments and choice of timed kernels, and threads that do not race";
-
-/// A run with more launches than this between two waits would not fit in the host's memory.
-const MAX_LAUNCHES_PER_WAIT: usize = 1 << 22;
 
 pub(super) struct Source {
     /// The file's, for messages.
@@ -139,13 +136,14 @@ impl Gpu {
         Ok(match *entry {
             Entry::Completed(kernel) => work.skip_kernel(kernel),
             Entry::Copied(stream) => work.skip_copy(stream),
-            Entry::Advance(now) => work.advance(now).and(Ok(true))?,
+            Entry::Advance(now) => now < MAX_CYCLE && work.advance(now).and(Ok(true))?,
             Entry::Made { kernels, heap_end } => {
-                let added = (kernels as usize).checked_sub(work.ledger.kernels.len());
-                let added = added.filter(|&added| added <= MAX_LAUNCHES_PER_WAIT);
-                work.ledger.kernels.resize_with(work.ledger.kernels.len() + added.unwrap_or(0), Default::default);
+                if !(work.ledger.kernels.len()..=MAX_LAUNCHES).contains(&(kernels as usize)) {
+                    return Ok(false);
+                }
+                work.ledger.kernels.resize_with(kernels as usize, Default::default);
                 work.transfers.clear();
-                added.is_some() && work.memory_mut().set_heap_end(heap_end)
+                work.memory_mut().set_heap_end(heap_end)
             }
             Entry::Changed { address } => {
                 let (new, old) = attachment.split_at(attachment.len() / 2);

@@ -6,7 +6,7 @@ use warpsim_archive::Writer;
 use warpsim_device_memory::DeviceMemory;
 use warpsim_model::{Cycle, Fault, State, Tally};
 
-use super::format::{PIECE_BYTES, Part, Values};
+use super::format::{MAX_CYCLE, MAX_LAUNCHES, PIECE_BYTES, Part, Values};
 use super::settings::{Settings, settings};
 use super::{CHECKPOINT, Entry, Wait, unsaved, visit};
 use crate::Gpu;
@@ -95,6 +95,11 @@ impl Gpu {
 
     #[cold]
     fn save(&mut self, wait: Wait) -> Result<(), Fault> {
+        if self.work.ledger.kernels.len() > MAX_LAUNCHES || self.now() >= MAX_CYCLE {
+            return Err(unsaved(format_args!(
+                "the run is past the limit of {MAX_LAUNCHES} launches or {MAX_CYCLE} cycles"
+            )));
+        }
         // So that no component has counts to save. A policy's go to the kernel that ends next, as they would have.
         self.collect(Tally::new(UNCLAIMED));
         self.work.note_effects();
