@@ -1,6 +1,7 @@
 //! What a run records on request, beyond its counters: counts for each instruction, and a timeline.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 
 use crate::{Cycle, KernelId, Map, State, WarpSlot};
@@ -152,6 +153,14 @@ pub struct Listing {
     pub place: String,
     /// The file and line that it was compiled from.
     pub source: Option<(String, u64)>,
+}
+
+/// As a message shows it.
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let origin = self.source.as_ref().map(|(file, line)| format!(", from {file}:{line}"));
+        write!(f, "`{}` ({}{})", self.text, self.place, origin.unwrap_or_default())
+    }
 }
 
 /// A block's stay on an SM.

@@ -12,6 +12,7 @@ use crate::{GpuConfig, Registry, RunOptions};
 pub(crate) struct Engine {
     pub(crate) timed: Option<Box<Machine>>,
     functional: Option<FunctionalMachine>,
+    pub(crate) forms_groups: bool,
 }
 
 fn blueprint<'a>(config: &'a GpuConfig, registry: &'a Registry) -> Result<SmBlueprint<'a>, Invalid> {
@@ -24,10 +25,11 @@ impl Engine {
     pub(crate) fn new(config: &GpuConfig, registry: &Registry, options: RunOptions) -> Result<Self, Invalid> {
         let blueprint = blueprint(config, registry)?;
         // Even functional mode builds the timed machine, so that it refuses the same configurations.
-        let machine = Machine::new(config, registry, &blueprint, options)?;
+        let mut machine = Machine::new(config, registry, &blueprint, options)?;
+        let forms_groups = machine.sms().any(|sm| sm.forms_groups());
         Ok(match options.functional {
-            true => Self { timed: None, functional: Some(FunctionalMachine::new(config, &blueprint)?) },
-            false => Self { timed: Some(Box::new(machine)), functional: None },
+            true => Self { timed: None, functional: Some(FunctionalMachine::new(config, &blueprint)?), forms_groups },
+            false => Self { timed: Some(Box::new(machine)), functional: None, forms_groups },
         })
     }
 

@@ -119,6 +119,11 @@ impl Gpu {
         &self.work.config
     }
 
+    /// Whether its reconvergence model regroups threads.
+    pub fn forms_groups(&self) -> bool {
+        self.engine.forms_groups
+    }
+
     /// Has `observer` called now and then while kernels run.
     pub fn observe(&mut self, observer: impl FnMut(Progress<'_>) + Send + 'static) {
         self.observer = Some(Box::new(observer));

@@ -217,6 +217,11 @@ impl Sm {
         self.starts.send(at, start);
     }
 
+    /// Whether its reconvergence model regroups threads.
+    pub fn forms_groups(&self) -> bool {
+        self.core.forms_groups
+    }
+
     /// Whether it has no block, running or about to start.
     #[inline]
     pub fn is_empty(&self) -> bool {

@@ -3,7 +3,7 @@
 //! A block spins if nothing that its branches depend on changes from one round of its loops to the next. So a long
 //! computation does not, nor a wait for the clock, while a wait for a flag does even if it counts its attempts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use warpsim_model::{
@@ -51,7 +51,7 @@ pub(crate) struct Watched {
     descriptors: Arc<[Descriptor]>,
     visits: Map<(usize, Pc, LaneMask), Visit>,
     /// The instructions that have run, and whether their values have changed between two visits.
-    instructions: BTreeMap<Pc, bool>,
+    instructions: Vec<(Pc, bool)>,
     /// For each warp, a bit.
     ran: u64,
     looped: u64,
@@ -61,7 +61,8 @@ pub(crate) struct Watched {
 
 impl Watched {
     pub(crate) fn new(source: Box<dyn InstructionSource>, descriptors: Arc<[Descriptor]>) -> Self {
-        let (visits, instructions) = Default::default();
+        let visits = Map::with_capacity_and_hasher(LONGEST_SPIN, Default::default());
+        let instructions = Vec::with_capacity(LONGEST_SPIN);
         Self { source, descriptors, visits, instructions, ran: 0, looped: 0, is_progressing: false }
     }
 
@@ -91,18 +92,23 @@ impl Watched {
     }
 
     /// Whether a branch depends on an instruction whose values change.
-    fn steering_changes(&self) -> bool {
-        let all = self.instructions.iter().map(|(&pc, &changes)| (&self.descriptors[pc as usize], changes));
-        let (mut steering, mut others): (Vec<_>, Vec<_>) = all.partition(|(found, _)| found.class == OpClass::Branch);
-        while let Some((instruction, changes)) = steering.pop() {
-            if changes {
-                return true;
+    fn steering_changes(&mut self) -> bool {
+        let (descriptors, instructions) = (&self.descriptors, &mut self.instructions);
+        // Those that are known to steer are gathered at the front: first the branches, and then what feeds each.
+        let (mut known, mut user) = (0, None::<&Descriptor>);
+        for next in 0.. {
+            for other in known..instructions.len() {
+                let found = &descriptors[instructions[other].0 as usize];
+                let feeds = |user: &Descriptor| found.destinations().iter().any(|name| user.sources().contains(name));
+                if user.map_or(found.class == OpClass::Branch, feeds) {
+                    instructions.swap(known, other);
+                    known += 1;
+                }
             }
-            let feeds =
-                |other: &Descriptor| other.destinations().iter().any(|name| instruction.sources().contains(name));
-            steering.extend(others.extract_if(.., |(other, _)| feeds(other)));
+            let Some(&(pc, _)) = instructions[..known].get(next) else { break };
+            user = Some(&descriptors[pc as usize]);
         }
-        false
+        instructions[..known].iter().any(|&(_, changes)| changes)
     }
 
     fn note(&mut self, step: &Step<'_>, Executed { lanes, effect }: Executed) {
@@ -123,10 +129,12 @@ impl Watched {
         self.visits.insert(key, Visit { repeats, ..visit });
         self.ran |= 1 << step.warp;
         self.looped |= u64::from(repeats >= ROUNDS) << step.warp;
-        if self.instructions.get(&step.pc).is_none_or(|&changed| changes && !changed) {
-            self.instructions.insert(step.pc, changes);
-            self.is_progressing = self.instructions.values().any(|&changes| changes) && self.steering_changes();
+        match self.instructions.iter_mut().find(|(pc, _)| *pc == step.pc) {
+            Some((_, changed)) if changes && !*changed => *changed = true,
+            Some(_) => return,
+            None => self.instructions.push((step.pc, changes)),
         }
+        self.is_progressing = self.instructions.iter().any(|&(_, changes)| changes) && self.steering_changes();
     }
 }
 

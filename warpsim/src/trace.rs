@@ -12,15 +12,11 @@ use warpsim_trace::{Command, TracedKernel};
 
 use crate::console::Console;
 
-const REGROUPING_MODELS: [&str; 2] = ["dwf", "mimd"];
-
 /// Returns the exit status, or `None` if the simulation has failed.
 pub(crate) fn run(path: &Path, gpu: &mut Gpu, console: &mut Console) -> anyhow::Result<Option<u8>> {
-    let sm = serde_json::to_value(&gpu.config().sm)?;
-    let model = sm["reconvergence"]["name"].as_str().or(sm["reconvergence"].as_str()).unwrap_or_default();
     ensure!(
-        !REGROUPING_MODELS.contains(&model),
-        "`sm.reconvergence` is `{model}`, which regroups threads, but a trace has only the warps that the GPU formed"
+        !gpu.forms_groups(),
+        "`sm.reconvergence` is a model that regroups threads, but a trace has only the warps that the GPU formed"
     );
     let commands = warpsim_trace::read_list(path, gpu.config().trace)?;
     for command in &commands {

@@ -91,14 +91,8 @@ impl Code {
 
     /// The instruction at `pc` or one that is folded into it, with its place, for a message.
     pub(crate) fn describe(&self, pc: Pc, folded: Option<usize>) -> String {
-        let Some(Instruction { span, function, source_line, .. }) = folded.map(|at| &self.folded[pc as usize][at])
-        else {
-            return self.program.describe(pc);
-        };
-        let source = &self.program.functions[*function].source;
-        let text = source.slice(*span).split_whitespace().collect::<Vec<_>>().join(" ");
-        let origin = source_line.as_ref().map(|(file, line)| format!(", from {file}:{line}"));
-        format!("`{text}` ({}:{}{})", source.name(), source.line(*span), origin.unwrap_or_default())
+        let listing = folded.map(|at| self.program.listing_of(&self.folded[pc as usize][at]));
+        listing.unwrap_or_else(|| self.program.listing(pc)).to_string()
     }
 
     pub fn name(&self) -> &str {

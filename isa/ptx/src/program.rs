@@ -44,7 +44,11 @@ impl Program {
     }
 
     pub fn listing(&self, pc: Pc) -> Listing {
-        let Some(instruction) = self.instructions.get(pc as usize) else { return Listing::default() };
+        self.instructions.get(pc as usize).map(|instruction| self.listing_of(instruction)).unwrap_or_default()
+    }
+
+    /// For any of its functions' instructions, even one that has been taken out of the code.
+    pub fn listing_of(&self, instruction: &Instruction) -> Listing {
         let source = &self.functions[instruction.function].source;
         Listing {
             text: source.slice(instruction.span).split_whitespace().collect::<Vec<_>>().join(" "),
@@ -55,9 +59,7 @@ impl Program {
 
     /// An instruction's text, its PTX line, and its source line if the module has one.
     pub fn describe(&self, pc: Pc) -> String {
-        let Listing { text, place, source } = self.listing(pc);
-        let origin = source.map(|(file, line)| format!(", from {file}:{line}"));
-        format!("`{text}` ({place}{})", origin.unwrap_or_default())
+        self.listing(pc).to_string()
     }
 }
 

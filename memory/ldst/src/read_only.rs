@@ -9,13 +9,19 @@ use warpsim_model::{
 
 /// A small cache in front of a read-only one. It is filled by every read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct FrontConfig {
     pub sets: u32,
     pub ways: u32,
     /// What a hit takes, in place of the latency of the cache behind.
     pub latency: u32,
+}
+
+impl Default for FrontConfig {
+    fn default() -> Self {
+        Self { sets: 0, ways: 4, latency: 0 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +54,7 @@ impl Default for ReadOnlyCacheConfig {
             mshr_entries: 16,
             mshr_merges: 64,
             miss_queue: 4,
-            front: FrontConfig { sets: 0, ways: 4, latency: 0 },
+            front: FrontConfig::default(),
         }
     }
 }
