@@ -97,7 +97,8 @@ impl Watched {
         // Those that are known to steer are gathered at the front: first the branches, and then what feeds each.
         let (mut known, mut user) = (0, None::<&Descriptor>);
         for next in 0.. {
-            for other in known..instructions.len() {
+            let others = known..instructions.len();
+            for other in others {
                 let found = &descriptors[instructions[other].0 as usize];
                 let feeds = |user: &Descriptor| found.destinations().iter().any(|name| user.sources().contains(name));
                 if user.map_or(found.class == OpClass::Branch, feeds) {

@@ -106,3 +106,11 @@ fn the_overrides_are_limited_together() {
     assert_eq!(with_sets(&[&set]).err(), None);
     assert_refused(with_sets(&[&set, &set]), "--set", "1048576 bytes");
 }
+
+#[test]
+fn one_key_of_a_table_that_no_layer_has_can_be_set() {
+    for cache in ["instruction_cache", "constant_cache", "texture_cache"] {
+        let table = format!("sm.ldst.{cache}.front");
+        assert_values(with_sets(&[&format!("{table}.latency=3")]), &table, "{ latency = 3 }");
+    }
+}
