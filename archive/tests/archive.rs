@@ -82,10 +82,12 @@ proptest! {
         rounds in prop::collection::vec(prop::collection::vec((0..10_000u64, any::<u8>()), 0..4), 1..5),
     ) {
         let (mut memory, mut shadow, mut rebuilt) = (DeviceMemory::new(1 << 20), Shadow::default(), vec![0; 10_000]);
-        let [private, mapped] = [Residence::Device, Residence::Managed].map(|kind| memory.allocate(10_000, kind).unwrap());
+        let private = memory.allocate(10_000, Residence::Device).unwrap();
+        let mapped = memory.allocate(10_000, Residence::Managed).unwrap();
         for writes in rounds {
-            for (start, &(offset, byte)) in [private, mapped].into_iter().flat_map(|start| [start; 4].into_iter().zip(&writes)) {
-                memory.bytes_mut(start + offset, 1).unwrap()[0] = byte;
+            for (offset, byte) in writes {
+                memory.bytes_mut(private + offset, 1).unwrap()[0] = !byte;
+                memory.bytes_mut(mapped + offset, 1).unwrap()[0] = byte;
             }
             shadow.catch_up(&memory, Writers::Simulator, |address, old, new| {
                 let page = &mut rebuilt[(address - mapped) as usize..][..new.len()];

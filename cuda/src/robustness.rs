@@ -69,9 +69,9 @@ impl Program for Process {
     fn after_run(&mut self, _: &DeviceMemory) {}
 }
 
-struct Session<'a>(Context<'a, Process>);
+struct Host<'a>(Context<'a, Process>);
 
-impl Session<'_> {
+impl Host<'_> {
     /// Returns the reply, if it comes soon.
     fn send(&mut self, link: usize, request: &Message) -> Option<Message> {
         self.0.program.replies.remove(&link);
@@ -86,37 +86,37 @@ impl Session<'_> {
 }
 
 /// Returns what the user is told.
-fn with_session(functional: bool, test: impl FnOnce(&mut Session<'_>)) -> Vec<String> {
+fn with_host(functional: bool, test: impl FnOnce(&mut Host<'_>)) -> Vec<String> {
     let mut options = RunOptions::default();
     options.functional = functional;
     let (mut gpu, mut told) = (Gpu::new(small_gpu(), &Registry::default(), options).unwrap(), Vec::new());
     let process = Process { staging: vec![0; STAGING_BYTES], replies: Map::default(), has_crashed: false };
-    let mut session = Session(Context::new(&mut gpu, &mut told, VectorLevel::best(), "app".to_owned(), process));
+    let mut host = Host(Context::new(&mut gpu, &mut told, VectorLevel::best(), "app".to_owned(), process));
     for (link, library) in LIBRARIES.into_iter().enumerate() {
-        session.send(link, &Message::new(Call::Hello as u32, &[library], []));
+        host.send(link, &Message::new(Call::Hello as u32, &[library], []));
     }
-    test(&mut session);
+    test(&mut host);
     let mut turns = 0..TURNS;
-    session.0.server().finish(&mut || turns.next().is_none());
-    drop(session);
+    host.0.server().finish(&mut || turns.next().is_none());
+    drop(host);
     told
 }
 
 /// Returns the calls that have succeeded.
 fn send_random_requests(rng: TestRng, functional: bool, count: usize) -> Vec<Call> {
     let (mut requests, mut succeeded) = (Requests::new(rng), Vec::new());
-    with_session(functional, |session| {
+    with_host(functional, |host| {
         for _ in 0..count {
             let (link, request) = requests.next(LIBRARIES.len());
-            if session.0.server().is_waiting(link) {
+            if host.0.server().is_waiting(link) {
                 continue;
             }
-            if let Some(reply) = session.send(link, &request).filter(|reply| reply.code == 0) {
+            if let Some(reply) = host.send(link, &request).filter(|reply| reply.code == 0) {
                 succeeded.push(Call::ALL[request.code as usize]);
                 requests.learn(&request, &reply);
             }
             // A call that is refused for good would hide all later ones. A fault of the GPU's stays.
-            (session.0.sticky, session.0.program.has_crashed) = (None, false);
+            (host.0.sticky, host.0.program.has_crashed) = (None, false);
         }
     });
     succeeded
@@ -173,43 +173,43 @@ fn random_requests_get_past_the_checks() {
 }
 
 #[track_caller]
-fn assert_ends_with(cause: &str, test: impl FnOnce(&mut Session<'_>)) {
-    let told = with_session(true, test);
+fn assert_ends_with(cause: &str, test: impl FnOnce(&mut Host<'_>)) {
+    let told = with_host(true, test);
     assert!(told.iter().any(|message| message.starts_with("error") && message.contains(cause)), "{told:?}");
 }
 
 #[test]
 fn a_graph_cannot_double_for_ever() {
-    assert_ends_with("graphs and nodes, which is the limit", |session| {
-        let graph = session.call(Call::CreateGraph, &[]).first();
-        while session.call(Call::AddNode, &Operation::Graph(graph).after(&[graph])).code == 0 {}
+    assert_ends_with("graphs and nodes, which is the limit", |host| {
+        let graph = host.call(Call::CreateGraph, &[]).first();
+        while host.call(Call::AddNode, &Operation::Graph(graph).after(&[graph])).code == 0 {}
     });
 }
 
 #[test]
 fn a_fill_cannot_queue_rows_without_end() {
-    assert_ends_with("separate rows, which is the limit", |session| {
-        let place = Place { address: session.call(Call::Allocate, &[1 << 28]).first(), pitch: 2, ..Place::default() };
+    assert_ends_with("separate rows, which is the limit", |host| {
+        let place = Place { address: host.call(Call::Allocate, &[1 << 28]).first(), pitch: 2, ..Place::default() };
         let fill = Fill { place, extent: [1, 1 << 27, 1], value: 0, element_bytes: 1 };
-        session.call(Call::Enqueue, &Operation::Fill(fill).after(&[0, 0]));
+        host.call(Call::Enqueue, &Operation::Fill(fill).after(&[0, 0]));
     });
 }
 
 #[test]
 fn a_call_out_of_turn_is_refused() {
-    assert_ends_with("before the last had been answered", |session| {
+    assert_ends_with("before the last had been answered", |host| {
         for call in [Call::NextHostFunction, Call::AwaitDevice] {
-            assert_eq!(session.send(0, &Message::new(call as u32, &[], [])), None);
+            assert_eq!(host.send(0, &Message::new(call as u32, &[], [])), None);
         }
     });
 }
 
 #[test]
 fn a_copy_ends_with_the_program() {
-    with_session(true, |session| {
+    with_host(true, |host| {
         let place = Place { address: HOST_MEMORY.start, ..Place::default() };
         let copy = Copying { to: place, from: place, extent: [1 << 62, 1, 1], ..Copying::default() };
-        session.call(Call::Enqueue, &Operation::Copy(copy).after(&[0, 1]));
-        assert!(session.0.program.has_crashed);
+        host.call(Call::Enqueue, &Operation::Copy(copy).after(&[0, 1]));
+        assert!(host.0.program.has_crashed);
     });
 }

@@ -1,17 +1,19 @@
 //! The memory partitions and the two networks that join them to the clusters.
 
+mod link;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use warpsim_dram::AddressMap;
-use warpsim_interconnect::{Envelope, Network, NetworkShape, Receivers};
+use warpsim_interconnect::{Envelope, NetworkShape};
 use warpsim_model::{
-    ClockRatio, Cycle, Fault, Invalid, LINE_BYTES, NEVER, Packet, PerKernel, Port, SECTOR_BYTES, State, Stepping,
-    Tally, counters,
+    ClockRatio, Cycle, Fault, Invalid, LINE_BYTES, NEVER, Packet, PerKernel, Port, SECTOR_BYTES, State, Stepping, Tally,
 };
 use warpsim_partition::{CopiesFill, MemoryModel, Partition, PartitionClocks};
 
+use self::link::{FabricCounters, Link, Outputs};
 use crate::cluster::Cluster;
 use crate::work::Transfer;
 use crate::workers::{Phase, Unit, Units, Workers};
@@ -19,19 +21,6 @@ use crate::{GpuConfig, Registry};
 
 /// Cycles from the reply network to an SM: the cluster's ejection buffer, and the load/store unit's.
 const EJECTION_CYCLES: Cycle = 1;
-
-/// A network may hold packets without delivering any, but not for this many of its cycles.
-const NETWORK_PATIENCE: Cycle = 1 << 22;
-
-counters! {
-    struct FabricCounters {
-        /// Packets sent into the request network and into the reply network.
-        requests,
-        replies,
-        /// Packets that a network's input took beyond its depth, because room is granted a window at a time.
-        overshoot,
-    }
-}
 
 struct PartitionUnit {
     partition: Partition,
@@ -41,115 +30,6 @@ struct PartitionUnit {
 impl Unit for PartitionUnit {
     fn run(&mut self, phase: &Phase) {
         self.fault = self.partition.run(&phase.window, phase.stepping).err();
-    }
-}
-
-/// One of the two networks.
-struct Link {
-    network: Box<dyn Network>,
-    in_flight: usize,
-    input_depth: usize,
-    /// Whether it has delivered a packet since [`Fabric::check_networks`] last looked.
-    has_delivered: bool,
-    /// Since when that has found it holding packets for which there is room.
-    stalled_since: Option<Cycle>,
-}
-
-impl Link {
-    /// How many packets an input's sender may send in the coming window.
-    fn credit(&self, input: usize, slack: usize) -> usize {
-        (self.input_depth + slack).saturating_sub(self.network.backlog(input))
-    }
-
-    /// Moves all that a sender has sent into the network.
-    #[inline]
-    fn inject(
-        &mut self,
-        input: usize,
-        sent: &mut Port<Packet>,
-        counters: &mut PerKernel<FabricCounters>,
-        mut address: impl FnMut(Cycle, Packet, &mut FabricCounters) -> (Cycle, Envelope),
-    ) {
-        let mut backlog = self.network.backlog(input);
-        let depth = self.input_depth.max(backlog);
-        while let Some((at, packet)) = sent.take() {
-            let counters = counters.of(packet.origin.kernel);
-            let (at, envelope) = address(at, packet, counters);
-            self.network.inject(input, at, envelope);
-            (self.in_flight, backlog) = (self.in_flight + 1, backlog + 1);
-            counters.overshoot += u64::from(backlog > depth);
-        }
-    }
-
-    fn next_work(&self) -> Cycle {
-        if self.in_flight == 0 { NEVER } else { self.network.next_work() }
-    }
-
-    fn run(
-        &mut self,
-        name: &str,
-        cycles: Range<Cycle>,
-        stepping: Stepping,
-        outputs: &mut impl Outputs,
-    ) -> Result<(), Fault> {
-        if stepping.next(cycles.start, self.next_work()) >= cycles.end {
-            return Ok(());
-        }
-        let before = self.in_flight;
-        let mut checked =
-            Checked { outputs, first_cycle: cycles.start, in_flight: &mut self.in_flight, is_broken: false };
-        self.network.run(cycles, stepping, &mut checked);
-        if checked.is_broken {
-            return Err(Fault::broken_contract(
-                "network",
-                name,
-                "it delivered a packet twice, in the past, or to a full or wrong output",
-            ));
-        }
-        self.has_delivered |= self.in_flight < before;
-        Ok(())
-    }
-
-    /// Whether it is keeping packets for good, in its cycle `now`. A full output is the receiver's doing.
-    fn is_stuck(&mut self, now: Cycle, has_room: bool) -> bool {
-        let is_stalled = !std::mem::take(&mut self.has_delivered) && self.in_flight > 0 && has_room;
-        self.stalled_since = is_stalled.then(|| self.stalled_since.unwrap_or(now));
-        self.in_flight > 0 && has_room && self.network.next_work() == NEVER
-            || self.stalled_since.is_some_and(|since| now - since >= NETWORK_PATIENCE)
-    }
-}
-
-/// The ports at a network's outputs.
-trait Outputs {
-    fn port(&mut self, output: usize) -> Option<&mut Port<Packet>>;
-
-    /// Wakes the receiver, and returns when it can take a packet that got through in network cycle `at`. `None` if
-    /// the packet is not for it.
-    fn wake(&mut self, output: usize, at: Cycle, packet: &Packet) -> Option<Cycle>;
-}
-
-/// Holds a network to its contract.
-struct Checked<'a, O> {
-    outputs: &'a mut O,
-    first_cycle: Cycle,
-    in_flight: &'a mut usize,
-    is_broken: bool,
-}
-
-impl<O: Outputs> Receivers for Checked<'_, O> {
-    fn has_room(&mut self, output: usize) -> bool {
-        self.outputs.port(output).is_some_and(|port| port.has_room())
-    }
-
-    fn deliver(&mut self, output: usize, at: Cycle, packet: Packet) {
-        let is_sound = *self.in_flight > 0 && at >= self.first_cycle && self.has_room(output);
-        match (is_sound.then(|| self.outputs.wake(output, at, &packet)).flatten(), self.outputs.port(output)) {
-            (Some(arrival), Some(port)) => {
-                port.send(arrival, packet);
-                *self.in_flight -= 1;
-            }
-            _ => self.is_broken = true,
-        }
     }
 }
 
@@ -236,8 +116,7 @@ impl Fabric {
         let forward = NetworkShape::new(clusters.len(), shape.slices());
         let link = |shape, extra_depth: u32| {
             let built = registry.networks.build("network.topology", &network.topology, &shape)?;
-            let input_depth = (network.input_buffer + extra_depth) as usize;
-            Ok(Link { network: built, in_flight: 0, input_depth, has_delivered: false, stalled_since: None })
+            Ok(Link::new(built, (network.input_buffer + extra_depth) as usize))
         };
         let inbox = (network.output_buffer + network.ejection_buffer) as usize + slack;
         clusters.iter_mut().for_each(|cluster| cluster.inbox.set_capacity(inbox));

@@ -279,17 +279,8 @@ impl Threads {
             return Err(self
                 .broken_reconvergence("it offered threads that have exited, that wait, or that are outside the code"));
         }
-        let mut step = Step {
-            pc,
-            warp: home.index_in_block.into(),
-            slot: member.warp,
-            lanes: member.lanes,
-            now,
-            memory: &mut self.log.view(memory, now, home.block.into()),
-            details: &mut self.details,
-        };
-        let executed = execute(&mut *self.blocks[usize::from(home.block)].source, &mut step)?;
-        let pc = step.pc;
+        let (pc, executed) =
+            self.in_step(member, pc, now, memory, |source, step| execute(source, step).map(|done| (step.pc, done)))?;
         match executed.effect {
             Effect::None | Effect::Memory { polls: false, .. } => self.reconvergence.advance(member, pc, Flow::Next),
             _ => self.steer(member, pc, executed),
@@ -374,8 +365,16 @@ impl Threads {
         }
     }
 
-    pub(crate) fn answer(&mut self, request: ServiceRequest, now: Cycle, memory: &DeviceMemory) -> Result<(), Fault> {
-        let ServiceRequest { member, pc, calls, .. } = request;
+    /// Hands `act` the source of some threads, and their step at `pc`.
+    #[inline(always)]
+    fn in_step<T>(
+        &mut self,
+        member: Member,
+        pc: Pc,
+        now: Cycle,
+        memory: &DeviceMemory,
+        act: impl FnOnce(&mut dyn InstructionSource, &mut Step<'_>) -> T,
+    ) -> T {
         let home = &self.warps[member.warp.index()];
         let mut step = Step {
             pc,
@@ -386,7 +385,12 @@ impl Threads {
             memory: &mut self.log.view(memory, now, home.block.into()),
             details: &mut self.details,
         };
-        self.blocks[usize::from(home.block)].source.answer(&mut step, &calls)?;
+        act(&mut *self.blocks[usize::from(home.block)].source, &mut step)
+    }
+
+    pub(crate) fn answer(&mut self, request: ServiceRequest, now: Cycle, memory: &DeviceMemory) -> Result<(), Fault> {
+        let ServiceRequest { member, pc, calls, .. } = request;
+        self.in_step(member, pc, now, memory, |source, step| source.answer(step, &calls))?;
         self.details.calls = calls;
         Ok(())
     }

@@ -124,7 +124,9 @@ fn check_outputs(arguments: &RunArguments) -> anyhow::Result<()> {
     ];
     let mut users = BTreeMap::new();
     for (user, path) in named.into_iter().filter_map(|(user, path)| Some((user, path.as_deref()?))) {
-        if let Some(other) = users.insert(path.canonicalize().or_else(|_| std::path::absolute(path))?, user) {
+        // Standard output and standard error may well lead to one place.
+        let real = path.canonicalize().ok().filter(|_| !path.starts_with("/dev"));
+        if let Some(other) = users.insert(real.map_or_else(|| std::path::absolute(path), Ok)?, user) {
             anyhow::bail!("{other} and {user} name the same file");
         }
     }

@@ -45,6 +45,7 @@ impl<'a> Target<'a> {
             Some("cu") => Ok(Self::Source(path, arguments)),
             Some("toml") if arguments.is_empty() => Ok(Self::Description(path)),
             Some("toml") => bail!("a launch description takes no arguments"),
+            Some("checkpoint") => bail!("{shown}: give a checkpoint to `--resume`, with the target that it is of"),
             Some("ptx") => {
                 bail!("{shown}: PTX needs a launch description (.toml), which gives its buffers and launches")
             }

@@ -55,7 +55,9 @@ fn a_policy_that_may_have_state_must_say_what_it_is() {
 
 proptest! {
     #[test]
-    fn a_restored_component_equals_the_saved_one(parts in prop::collection::vec((0..4usize, ".*", any::<Vec<u64>>()), 0..4)) {
+    fn a_restored_component_equals_the_saved_one(
+        parts in prop::collection::vec((0..4usize, ".*", any::<Vec<u64>>()), 0..4),
+    ) {
         let mut parts: Vec<_> = parts.into_iter().map(|(turn, name, free_at)| Part { turn, name, free_at }).collect();
         let (before, mut fresh) = (parts.clone(), Vec::from_iter(parts.iter().map(|part| sized(part.free_at.len()))));
         prop_assert_eq!(transfer(&mut parts, &mut fresh), Ok(()));

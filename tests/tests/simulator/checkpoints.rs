@@ -180,7 +180,7 @@ proptest! {
 
     #[test]
     fn generated_programs_on_generated_gpus(
-        mut program in program().prop_filter("a checkpoint is between two launches", |program| program.launches.len() > 1),
+        mut program in program().prop_filter("it needs two launches", |program| program.launches.len() > 1),
         settings in settings(),
         after: prop::sample::Index,
         profile in prop::sample::select(&["", "--profile"]),
@@ -198,8 +198,11 @@ proptest! {
         core_mhz in 700..2000u32,
         has_two_streams: bool,
     ) {
-        let beside = |workload: Workload| workload.launch("collatz", 2, 40, "'steps'").in_stream(1);
-        let workload = if has_two_streams { beside(two_rounds()).launch("histogram", 2, 64, "'bins'").in_stream(2) } else { two_rounds() };
+        let mut workload = two_rounds();
+        if has_two_streams {
+            workload = workload.launch("collatz", 2, 40, "'steps'").in_stream(1);
+            workload = workload.launch("histogram", 2, 64, "'bins'").in_stream(2);
+        }
         assert_resumes(&workload, &format!("--gpu={preset} clocks.core_mhz={core_mhz}"), after);
     }
 }

@@ -38,7 +38,8 @@ proptest! {
         let timed = workload.run(&format!("{settings} {LIMIT}"));
         assert_conserves_requests(&timed);
         prop_assert_eq!(timed.total("thread_instructions"), functional.total("thread_instructions"));
-        prop_assert_eq!(timed.total("blocks"), program.launches.iter().map(|launch| u64::from(launch.blocks)).sum::<u64>());
+        let blocks: u64 = program.launches.iter().map(|launch| u64::from(launch.blocks)).sum();
+        prop_assert_eq!(timed.total("blocks"), blocks);
         prop_assert!(!timed.stderr.contains("livelock"), "{}", timed.stderr);
         timed.assert_same_statistics(&workload.run(&format!("{settings} {LIMIT} --threads={threads} {stepping}")));
     }

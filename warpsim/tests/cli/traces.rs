@@ -48,6 +48,17 @@ fn every_way_of_running_counts_the_same() {
 }
 
 #[test]
+fn a_trace_resumes_from_a_checkpoint() {
+    let folder = folder(30, &[0, 0, 0]);
+    let direct = stats(&folder, "");
+    stats(&folder, "--checkpoint a.checkpoint --checkpoint-after 2");
+    assert_eq!(stats(&folder, "--resume a.checkpoint")["kernels"], direct["kernels"]);
+    let resumed = folder.warpsim("run --set clusters=4 --resume a.checkpoint --gpgpusim-output kernelslist.g");
+    assert_eq!(resumed.stdout.matches("kernel_launch_uid").count(), 3);
+    folder.warpsim("run a.checkpoint").assert_refused("a.checkpoint: ", "`--resume`");
+}
+
+#[test]
 fn kernels_overlap_only_in_different_streams_of_a_gpu_that_shares_sms() {
     for (streams, shares, overlaps) in [([7, 9], true, true), ([7, 7], true, false), ([7, 9], false, false)] {
         let stats = stats(&folder(1, &streams), &format!("--set dispatch.kernels_share_sms={shares}"));

@@ -194,7 +194,8 @@ fn statement(may_exit: bool) -> impl Strategy<Value = Statement> {
         let block = || vec(inner.clone(), 0..4);
         prop_oneof![
             2 => (test(), block(), block()).prop_map(|(test, yes, no)| If(test, yes, no)),
-            1 => (register(), block(), prop::option::of(test())).prop_map(|(count, body, stop)| Loop(count, body, stop)),
+            1 => (register(), block(), prop::option::of(test()))
+                .prop_map(|(count, body, stop)| Loop(count, body, stop)),
         ]
     })
 }
@@ -209,7 +210,8 @@ fn step() -> impl Strategy<Value = Step> {
         1 => (register(), test()).prop_map(|(to, test)| Step::Count(to, test)),
     ]
     .boxed();
-    prop_oneof![8 => simple.clone(), 1 => (1..4u32, vec(simple, 1..4)).prop_map(|(count, body)| Step::Repeat(count, body))]
+    let repeated = (1..4u32, vec(simple.clone(), 1..4)).prop_map(|(count, body)| Step::Repeat(count, body));
+    prop_oneof![8 => simple, 1 => repeated]
 }
 
 pub fn program() -> impl Strategy<Value = Program> {
