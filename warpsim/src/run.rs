@@ -87,18 +87,24 @@ pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> anyhow::Resu
     let stats = gpu.stats();
     let host = Host { threads: options.threads, vectors: level.name(), wall_seconds: started.elapsed().as_secs_f64() };
     let hardware = Hardware::of(&serde_json::to_value(gpu.config())?)?;
-    console.note(summary::render(&stats, &hardware, functional, status.is_some(), &host));
+    let is_complete = status.is_some();
+    console.note(summary::render(&stats, &hardware, functional, is_complete, &host));
     checkpoints::report(arguments, &gpu, &mut console);
-    if let Some(file) = stats_file {
-        file.write(&stats, gpu.config(), functional, status.is_some(), &host)?;
-    }
-    if let Some(path) = &arguments.trace_out {
-        write_file(path, &[], |out| timeline_file::write(out, &stats, &gpu.take_timeline(), &hardware))?;
-    }
-    capture.map_or(Ok(()), |file| file.finish(status))?;
-    if arguments.gpgpusim_output {
-        let printed = compatible::print_ending(&stats, gpu.config(), status.is_some(), &host);
-        printed.context("cannot print the statistics")?;
+    let written = [
+        stats_file.map(|file| file.write(&stats, gpu.config(), functional, is_complete, &host)),
+        arguments.trace_out.as_ref().map(|path| {
+            write_file(path, &[], |out| timeline_file::write(out, &stats, &gpu.take_timeline(), &hardware))
+        }),
+        capture.map(|file| file.finish(status)),
+        arguments.gpgpusim_output.then(|| {
+            compatible::print_ending(&stats, gpu.config(), is_complete, &host).context("cannot print the statistics")
+        }),
+    ];
+    // One output that cannot be written costs none of the others.
+    let failures = Vec::from_iter(written.into_iter().flatten().filter_map(Result::err));
+    failures.iter().for_each(|error| console.error(&format!("{error:#}")));
+    if !failures.is_empty() {
+        return Ok(FAILURE);
     }
     Ok(match status {
         Some(status) => status,

@@ -153,8 +153,8 @@ impl InstructionSource for Block {
 
     fn fingerprint(&mut self, pc: Pc, warp: usize, lanes: LaneMask) -> Option<u64> {
         let (program, registers) = (&self.launch.code.program, self.storage.registers(&self.launch, warp, lanes));
-        let (instruction, mut hasher) = (&program.instructions[pc as usize], DefaultHasher::new());
-        for name in instruction.read().into_iter().chain(instruction.written()) {
+        let mut hasher = DefaultHasher::new();
+        for &name in self.launch.code.descriptors[pc as usize].registers() {
             let register = program.registers[name as usize];
             if register.is_predicate() {
                 hasher.write_u32(registers.predicates[register.slot as usize] & lanes.0);

@@ -30,6 +30,21 @@ fn for_the_timeline() {
 }
 
 #[test]
+fn one_output_that_fails_costs_no_other() {
+    let run = "\"$WARPSIM\" run --stats /dev/full --capture tmp/calls -- ./app count sync";
+    let script = format!("{run}; \"$WARPSIM\" $RUN tmp/calls; status=$?; rm tmp/calls; exit $status");
+    shell(&script).is(0, "counted 1", &["cannot write the statistics", FULL]).counted(1, true);
+}
+
+#[test]
+fn for_a_checkpoint() {
+    let folder = described();
+    let launch = "{ kernel = 'idle', grid = 1, block = 1 }";
+    folder.write("a.toml", &format!("ptx = 'a.ptx'\nlaunches = [{launch}, {launch}]"));
+    folder.run("--checkpoint /dev/full a.toml").end().is(125, "", &["cannot save a checkpoint: /dev/full", FULL]);
+}
+
+#[test]
 fn for_a_capture() {
     let ending = Folder::new().run("--capture /dev/full -- ./app count sync").end();
     ending.is(125, "counted 1", &["cannot write the capture", FULL]);

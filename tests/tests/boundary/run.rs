@@ -51,8 +51,9 @@ impl Folder {
     /// Starts a shell command. In it, `$WARPSIM` is the binary, and `$RUN` starts a run that writes `stats.json`.
     pub fn shell(self, script: &str) -> Run {
         let files = self.files();
-        let mut command = Command::new("sh");
-        command.args(["-c", script]).current_dir(self.0.path()).process_group(0);
+        // Whatever started the tests may ignore some signals, as a shell does for a job in the background.
+        let mut command = Command::new("env");
+        command.args(["--default-signal", "sh", "-c", script]).current_dir(self.0.path()).process_group(0);
         command.env("TMPDIR", self.path("tmp")).env("LC_ALL", "C").env("WARPSIM", env!("CARGO_BIN_EXE_warpsim-tests"));
         command.env("PATH", format!("{}:{}", self.0.path().display(), std::env::var("PATH").unwrap()));
         command.env("RUN", "run --threads=1 --set clusters=2 --stats stats.json");
