@@ -72,7 +72,13 @@ pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> anyhow::Resu
     notes.iter().for_each(|note| console.note(note));
     loaded.warnings.iter().for_each(|warning| console.warning(warning));
 
-    let mut status = target.run(&mut gpu, level, &mut console, capture.as_mut().map(|file| &mut file.recorder))?;
+    let mut status = match target.run(&mut gpu, level, &mut console, capture.as_mut().map(|file| &mut file.recorder)) {
+        Err(error) if stop.load(Ordering::Relaxed) => {
+            console.error(&format!("{error:#}"));
+            return Ok(INTERRUPTED);
+        }
+        ended => ended?,
+    };
     if let Some(Err(fault)) = status.map(|_| gpu.finish()) {
         console.error(&fault.to_string());
         status = None;

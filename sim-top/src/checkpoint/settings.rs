@@ -28,7 +28,8 @@ pub(super) fn settings(config: &GpuConfig, options: &RunOptions) -> Settings {
 /// The first difference. A key that only `own` has is taken to be newer than the checkpoint, unless it is an option
 /// of a policy.
 pub(super) fn difference(saved: &Settings, own: &Settings) -> Option<String> {
-    let is_policy = |key: &str| own.contains_key(&format!("{key}.name"));
+    // The device is the only other table that has a name.
+    let is_policy = |key: &str| key != "device" && own.contains_key(&format!("{key}.name"));
     let is_option = |key: &&String| key.rsplit_once('.').is_some_and(|(table, _)| is_policy(table));
     let key = saved.keys().chain(own.keys().filter(is_option)).find(|&key| saved.get(key) != own.get(key))?;
     let value_in = |settings: &Settings| {
@@ -36,4 +37,21 @@ pub(super) fn difference(saved: &Settings, own: &Settings) -> Option<String> {
         named.map_or("not set", String::as_str).to_owned()
     };
     Some(format!("`{key}` was {} when it was saved, and is {} now", value_in(saved), value_in(own)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_of_a_later_release_is_no_difference_but_another_option_is() {
+        let of = |keys: &[&str]| keys.iter().map(|&key| (key.to_owned(), "1".to_owned())).collect::<Settings>();
+        let saved = ["device.name", "sm.scheduler.name", "sm.scheduler.warps"];
+        let with = |key| difference(&of(&saved), &of(&[&saved[..], &[key]].concat()));
+        assert_eq!([with("device.new"), with("sm.new")], [None, None]);
+        assert_eq!(
+            with("sm.scheduler.slack").unwrap(),
+            "`sm.scheduler.slack` was not set when it was saved, and is 1 now"
+        );
+    }
 }

@@ -87,7 +87,7 @@ fn the_compiler_is_ended_and_its_files_are_removed() {
     let compiling = || Folder::new().with_nvcc("sleep 1000 & echo ready $$ $PPID >&3; wait").run("app.cu 3>&1");
     kill("KILL", compiling()).is(-9, "", &[]).kept_earlier_statistics();
     for name in ["TERM", "HUP", "INT"] {
-        kill(name, compiling()).is(125, "", &["interrupted while compiling", "app.cu"]);
+        kill(name, compiling()).is(130, "", &["interrupted while compiling", "app.cu"]);
     }
 }
 
