@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 use warpsim::Registry;
-use warpsim::policy::{Cycle, IssueView, MAX_WARPS, NEVER, Policy, State, Tally, WarpScheduler, WarpSlot};
+use warpsim::policy::{Cycle, IssueView, MAX_WARPS, NEVER, Policy, Tally, WarpScheduler, WarpSlot};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Options {
@@ -40,11 +40,6 @@ impl WarpScheduler for Laggard {
 impl Policy for Laggard {
     fn drain_counters(&mut self, tally: &mut Tally) {
         tally.add("switches", std::mem::take(&mut self.switches));
-    }
-
-    fn checkpoint(&mut self, state: &mut State) {
-        state.keep_each("turns", &mut self.turns);
-        state.keep("last", &mut self.last);
     }
 }
 
