@@ -55,7 +55,8 @@ impl<C: Counters> PerKernel<C> {
     /// Moves all that was counted into `tally`, with `prefix` in front of each name. A sample only looks at it.
     pub fn drain(&mut self, prefix: &'static str, tally: &mut Tally) {
         if tally.is_sample() {
-            for (wanted, sum) in tally.sampled.iter_mut().filter(|(wanted, _)| wanted.0 == prefix) {
+            // Not `==`: the C library's comparison is very slow on empty strings, whose pointers dangle.
+            for (wanted, sum) in tally.sampled.iter_mut().filter(|(wanted, _)| wanted.0.bytes().eq(prefix.bytes())) {
                 let mut add = |name, value| *sum += if name == wanted.1 { value } else { 0 };
                 self.others.values().chain([&self.current]).for_each(|counters| counters.visit(&mut add));
             }

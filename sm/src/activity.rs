@@ -1,8 +1,8 @@
 //! Counts what an SM's schedulers and units did, and keeps what a run has asked to be recorded.
 
 use warpsim_model::{
-    Counters, Cycle, Descriptor, IssueEvent, Metric, OpClass, PerKernel, Recording, Site, SlotUse, Tally, Wanted,
-    WarpSlot,
+    Counters, Cycle, Descriptor, InstructionCounts, IssueEvent, Metric, OpClass, PerKernel, Recording, Site, SlotUse,
+    Tally, Wanted, WarpSlot,
 };
 
 use crate::config::{MAX_WIDTH, UNIT_KINDS};
@@ -53,12 +53,14 @@ pub(crate) struct Recorder {
     pub(crate) recording: Recording,
     /// Each scheduler's latest stall, and its cycles so far. Most last a while, and so go into the profile at once.
     stalls: [(SlotUse, Site, Cycle); MAX_WIDTH],
+    /// Whether the next instruction to issue is the first in its scheduler's cycle.
+    has_issue_slot: bool,
 }
 
 impl Recorder {
     pub(crate) fn new(wanted: &Wanted, sm: u32) -> Self {
         let stalls = [(SlotUse::NoWarp, Site::default(), 0); MAX_WIDTH];
-        Self { wanted: wanted.clone(), sm, recording: Recording::default(), stalls }
+        Self { wanted: wanted.clone(), sm, recording: Recording::default(), stalls, has_issue_slot: false }
     }
 
     #[inline]
@@ -73,9 +75,9 @@ impl Recorder {
 
     /// The scheduler issues in the last cycle of its stall after all.
     #[inline]
-    pub(crate) fn count_issue_slot(&mut self, scheduler: usize, site: Site) {
+    pub(crate) fn count_issue_slot(&mut self, scheduler: usize) {
         self.stalls[scheduler % MAX_WIDTH].2 -= 1;
-        self.recording.profile.of(site).slots[SlotUse::Issued as usize] += 1;
+        self.has_issue_slot = true;
     }
 
     #[inline]
@@ -114,9 +116,10 @@ impl Activity {
         counters.operations[instruction.class as usize] += threads as u64 * (1 + u64::from(instruction.extra_passes));
         counters.register_reads += instruction.bank_reads.len() as u64;
         counters.register_writes += u64::from(instruction.bank_write.is_some());
-        if let Some(Recorder { wanted, sm, recording, .. }) = self.recorder.as_deref_mut() {
+        if let Some(Recorder { wanted, sm, recording, has_issue_slot, .. }) = self.recorder.as_deref_mut() {
             if wanted.profile {
-                let metrics = &mut recording.profile.of(site).metrics;
+                let InstructionCounts { slots, metrics } = recording.profile.of(site);
+                slots[SlotUse::Issued as usize] += u64::from(std::mem::take(has_issue_slot));
                 metrics[Metric::WarpInstructions as usize] += 1;
                 metrics[Metric::ThreadInstructions as usize] += threads as u64;
             }

@@ -119,11 +119,11 @@ impl Sm {
     #[inline]
     pub(super) fn count_issue_slot(&mut self, scheduler: usize, slot: WarpSlot) {
         let ((reason, blamed), is_profiled) = (self.stalls.latest[scheduler % MAX_WIDTH], self.core.is_profiled());
-        let site = self.core.site_of(slot, is_profiled);
+        let kernel = self.core.site_of(slot, false).kernel;
         *self.core.slots_of(blamed, reason) -= 1;
-        *self.core.slots_of(site.kernel, SlotUse::Issued) += 1;
+        *self.core.slots_of(kernel, SlotUse::Issued) += 1;
         if is_profiled && let Some(recorder) = &mut self.core.activity.recorder {
-            recorder.count_issue_slot(scheduler, site);
+            recorder.count_issue_slot(scheduler);
         }
     }
 }
