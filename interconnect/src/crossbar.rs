@@ -130,7 +130,8 @@ impl Crossbar {
         let Some(input) = output.contenders.first_from(first).or_else(|| output.contenders.first_from(0)) else {
             return;
         };
-        let Some((injected, envelope)) = self.inputs[input].take() else { return };
+        let port = &mut self.inputs[input];
+        let (injected, Some(envelope)) = (port.next_arrival(), port.peek(NEVER - 1)) else { return };
         output.contenders.remove(input);
         if output.contenders.is_empty() {
             self.wanted.remove(index);
@@ -140,9 +141,11 @@ impl Crossbar {
         (output.next_input, output.free_at) = (input + 1, now + flits);
         receivers.deliver(index, now + flits - 1, envelope.packet);
         self.counters.of(envelope.packet.origin.kernel).queue_cycles += now - injected;
+        port.take();
 
-        self.input_free_at[input] = if self.options.ascending_bursts && flits == 1 { now } else { now + flits };
-        match self.inputs[input].next_arrival().max(self.input_free_at[input]) {
+        let free_at = if self.options.ascending_bursts && flits == 1 { now } else { now + flits };
+        self.input_free_at[input] = free_at;
+        match port.next_arrival().max(free_at) {
             NEVER => {}
             at if at <= now => self.contend(input),
             at if at == now + 1 => self.ready_next.push(input),
@@ -170,6 +173,12 @@ impl Network for Crossbar {
             self.ready_later.push(Reverse((at.max(self.input_free_at[input]), input as u32)));
         }
         self.inputs[input].send(at, envelope);
+    }
+
+    fn inject_all(&mut self, input: usize, packets: &[(Cycle, Envelope)]) {
+        let Some((&(at, first), rest)) = packets.split_first() else { return };
+        self.inject(input, at, first);
+        self.inputs[input].send_all(rest);
     }
 
     fn backlog(&self, input: usize) -> usize {

@@ -74,6 +74,12 @@ pub trait Network: Policy {
     /// previous packet.
     fn inject(&mut self, input: usize, at: Cycle, envelope: Envelope);
 
+    /// Injects one after another.
+    #[doc(hidden)]
+    fn inject_all(&mut self, input: usize, packets: &[(Cycle, Envelope)]) {
+        packets.iter().for_each(|&(at, envelope)| self.inject(input, at, envelope));
+    }
+
     /// How many packets wait at an input. Its sender is held back by this.
     fn backlog(&self, input: usize) -> usize;
 

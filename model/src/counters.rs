@@ -27,18 +27,30 @@ macro_rules! counters {
 }
 
 /// A set of counters for each kernel that a component has lately worked for.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct PerKernel<C> {
-    /// The kernel counted last, which is nearly always the next one too.
-    kernel: Option<KernelId>,
+    /// The kernel counted last, which is nearly always the next one too. An `Option` would take a second comparison.
+    kernel: u64,
     current: C,
     others: BTreeMap<KernelId, C>,
 }
 
+const NO_KERNEL: u64 = u64::MAX;
+
+impl<C: Default> Default for PerKernel<C> {
+    fn default() -> Self {
+        Self { kernel: NO_KERNEL, current: C::default(), others: BTreeMap::new() }
+    }
+}
+
 impl<C: Counters> PerKernel<C> {
+    fn replace_kernel(&mut self, kernel: u64) -> Option<KernelId> {
+        u32::try_from(std::mem::replace(&mut self.kernel, kernel)).ok().map(KernelId)
+    }
+
     #[inline]
     pub fn of(&mut self, kernel: KernelId) -> &mut C {
-        if self.kernel != Some(kernel) {
+        if self.kernel != kernel.0.into() {
             self.switch_to(kernel);
         }
         &mut self.current
@@ -47,7 +59,7 @@ impl<C: Counters> PerKernel<C> {
     #[cold]
     fn switch_to(&mut self, kernel: KernelId) {
         let counters = std::mem::replace(&mut self.current, self.others.remove(&kernel).unwrap_or_default());
-        if let Some(previous) = self.kernel.replace(kernel) {
+        if let Some(previous) = self.replace_kernel(kernel.0.into()) {
             self.others.insert(previous, counters);
         }
     }
@@ -65,7 +77,7 @@ impl<C: Counters> PerKernel<C> {
         if tally.lists_unused {
             C::default().visit(&mut |name, _| tally.insert(tally.kernel, prefix, name, 0));
         }
-        let current = self.kernel.take().map(|kernel| (kernel, std::mem::take(&mut self.current)));
+        let current = self.replace_kernel(NO_KERNEL).map(|kernel| (kernel, std::mem::take(&mut self.current)));
         for (kernel, counters) in std::mem::take(&mut self.others).into_iter().chain(current) {
             counters.visit(&mut |name, value| tally.insert(kernel, prefix, name, value));
         }

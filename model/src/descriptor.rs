@@ -61,6 +61,29 @@ impl OpClass {
 /// A register as the program names it, numbered densely over a kernel. Hazards are tracked on these.
 pub type RegisterName = u32;
 
+/// Some registers as two words of a bit set, which is enough for most instructions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct NameMasks {
+    masks: [u64; 2],
+    words: [u16; 2],
+    is_short: bool,
+}
+
+impl NameMasks {
+    fn of(registers: &[RegisterName]) -> Self {
+        let words = registers.iter().map(|register| register / u64::BITS);
+        let words = [words.clone().min(), words.max()].map(|word| word.unwrap_or_default() as u16);
+        let mut names = Self { words, ..Self::default() };
+        for register in registers {
+            match words.iter().position(|&word| u32::from(word) == register / u64::BITS) {
+                Some(index) => names.masks[index] |= 1 << (register % u64::BITS),
+                None => names.is_short = true,
+            }
+        }
+        names
+    }
+}
+
 /// All that the pipeline knows about an instruction before it executes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Descriptor {
@@ -72,6 +95,7 @@ pub struct Descriptor {
     written: u8,
     /// Destinations, then sources.
     registers: SmallVec<[RegisterName; 6]>,
+    names: NameMasks,
     /// The numbers that decide the banks of the distinct sources. Guards are not read from a bank.
     pub bank_reads: SmallVec<[u8; 16]>,
     /// The number that decides the bank of the first destination.
@@ -80,8 +104,14 @@ pub struct Descriptor {
 
 impl Descriptor {
     pub fn new(class: OpClass, destinations: &[RegisterName], sources: &[RegisterName]) -> Self {
-        let registers = destinations.iter().chain(sources).copied().collect();
-        Self { class, written: destinations.len() as u8, registers, ..Self::default() }
+        let registers: SmallVec<_> = destinations.iter().chain(sources).copied().collect();
+        Self {
+            class,
+            written: destinations.len() as u8,
+            names: NameMasks::of(&registers),
+            registers,
+            ..Self::default()
+        }
     }
 
     /// What a profile knows it by: its offset if it has one, or else its PC.
@@ -104,5 +134,16 @@ impl Descriptor {
     #[inline]
     pub fn registers(&self) -> &[RegisterName] {
         &self.registers
+    }
+
+    /// Whether any of them is in a set that has a bit for each name.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn uses_any(&self, set: &[u64]) -> bool {
+        let NameMasks { masks, words, is_short } = self.names;
+        if is_short {
+            return self.registers.iter().any(|name| set[(name / u64::BITS) as usize] >> (name % u64::BITS) & 1 != 0);
+        }
+        set[usize::from(words[0])] & masks[0] | set[usize::from(words[1])] & masks[1] != 0
     }
 }

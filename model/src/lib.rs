@@ -28,6 +28,7 @@ mod sets;
 mod source;
 mod state;
 mod time;
+mod working_set;
 
 pub use access::*;
 pub use counters::*;
@@ -46,6 +47,7 @@ pub use sets::*;
 pub use source::*;
 pub use state::*;
 pub use time::*;
+pub use working_set::*;
 
 /// A hash map that behaves the same in every process. No result may depend on its iteration order.
 pub type Map<K, V> = std::collections::HashMap<K, V, std::hash::BuildHasherDefault<ahash::AHasher>>;

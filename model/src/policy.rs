@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, State, Tally};
+use crate::{Invalid, State, Tally, WorkingSet};
 
 /// What all policies have in common. For one with no counters, an empty `impl` will do.
 pub trait Policy: Send {
@@ -19,6 +19,12 @@ pub trait Policy: Send {
             let name = std::any::type_name::<Self>();
             state.refuse(format_args!("the policy `{name}` does not implement `Policy::checkpoint`"));
         }
+    }
+
+    /// Only speed depends on it.
+    #[doc(hidden)]
+    fn add_working_set(&self, set: &mut WorkingSet) {
+        set.add(self);
     }
 }
 

@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use crate::{Cycle, NEVER};
+use crate::{Cycle, NEVER, WorkingSet};
 
 /// A window's traffic has usually left the host's cache before it is read, and its place before it is written again.
 const PREFETCH_DISTANCE: usize = 4;
@@ -66,6 +66,18 @@ impl<T> Port<T> {
         }
     }
 
+    /// Sends one after another.
+    #[doc(hidden)]
+    #[inline]
+    pub fn send_all(&mut self, values: &[(Cycle, T)])
+    where
+        T: Copy,
+    {
+        debug_assert!(values.len() <= self.room(), "sent into a full port");
+        self.queue.extend(values);
+        self.next_arrival = self.arrival_at(0);
+    }
+
     /// When the value at the head arrives, or [`NEVER`].
     #[inline]
     pub fn next_arrival(&self) -> Cycle {
@@ -94,11 +106,29 @@ impl<T> Port<T> {
     #[inline]
     pub fn take(&mut self) -> Option<(Cycle, T)> {
         let head = self.queue.pop_front();
-
         self.next_arrival = self.queue.front().map_or(NEVER, |next| {
             crate::prefetch_after(next, PREFETCH_DISTANCE);
             next.0
         });
         head
+    }
+
+    /// Shows every value to `visit` with its stamp, and empties the port.
+    #[doc(hidden)]
+    #[inline]
+    pub fn take_all(&mut self, mut visit: impl FnMut(Cycle, &T)) {
+        self.queue.iter().for_each(|(arrival, value)| visit(*arrival, value));
+        self.queue.clear();
+        self.next_arrival = NEVER;
+    }
+
+    /// The places that are used next. Those after them are fetched on the way.
+    #[doc(hidden)]
+    pub fn add_working_set(&self, set: &mut WorkingSet) {
+        if self.queue.capacity() > 0 {
+            let bytes = (PREFETCH_DISTANCE + 1) * size_of::<(Cycle, T)>();
+            set.add_from(self.queue.as_slices().0, bytes);
+            self.queue.back().into_iter().for_each(|last| set.add_from(last, bytes));
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! Hints that bring memory into the host's cache. Misses there, and not arithmetic, set the simulator's speed.
 
-const HOST_LINE_BYTES: usize = 64;
+pub(crate) const HOST_LINE_BYTES: usize = 64;
 
 #[inline(always)]
 #[allow(unsafe_code)]
-fn prefetch_address(address: *const i8) {
+pub(crate) fn prefetch_address(address: *const i8) {
     // SAFETY: a prefetch changes nothing and never faults, whatever its address, and every x86-64 has it.
     #[cfg(target_arch = "x86_64")]
     unsafe {
@@ -20,8 +20,9 @@ pub fn prefetch<T>(value: &T) {
 }
 
 /// Prefetches what lies so many elements after `value`, whether or not its array is that long.
+#[doc(hidden)]
 #[inline(always)]
-pub(crate) fn prefetch_after<T>(value: &T, elements: usize) {
+pub fn prefetch_after<T>(value: &T, elements: usize) {
     prefetch_address(std::ptr::from_ref(value).wrapping_add(elements).cast());
 }
 

@@ -137,6 +137,12 @@ pub trait InstructionSource: Any + Send {
     /// A hint that the warp will soon execute the instruction at `pc`, and the next.
     fn expect(&mut self, _pc: Pc, _warp: usize) {}
 
+    /// Only speed depends on it.
+    #[doc(hidden)]
+    fn add_working_set(&self, set: &mut crate::WorkingSet) {
+        set.add(self);
+    }
+
     /// Hands over the value of a [`crate::DeferredAccess`] that has committed, or 0 for [`Copies::Notify`].
     fn deliver(&mut self, token: u64, value: u64);
 

@@ -105,6 +105,13 @@ impl SchedulerUnit {
         Ok(choice)
     }
 
+    #[doc(hidden)]
+    pub fn add_working_set(&self, set: &mut warpsim_model::WorkingSet) {
+        self.policy.add_working_set(set);
+        set.add(self);
+    }
+
+    #[cold]
     fn broken(&self, what: String) -> Fault {
         Fault::broken_contract("scheduler", &self.name, what)
     }

@@ -1,9 +1,9 @@
 //! SMs that share a port of each network.
 
-use warpsim_model::{Cycle, Fault, NEVER, Packet, Port};
+use warpsim_model::{Cycle, Fault, NEVER, Packet, Port, Prefetcher, WorkingSet};
 use warpsim_sm::Sm;
 
-use crate::workers::{Phase, Unit};
+use crate::workers::{Forecast, Phase, Unit};
 
 pub(crate) struct Cluster {
     /// SM `s` of the GPU is at `s / clusters` in cluster `s % clusters`.
@@ -20,6 +20,7 @@ pub(crate) struct Cluster {
     /// Its logs have been committed since it last ran.
     pub(crate) was_committed: bool,
     pub(crate) fault: Option<Fault>,
+    forecast: Forecast,
 }
 
 impl Cluster {
@@ -35,6 +36,7 @@ impl Cluster {
             is_paused: false,
             was_committed: false,
             fault: None,
+            forecast: Forecast::default(),
         }
     }
 
@@ -54,7 +56,7 @@ impl Cluster {
         }
     }
 
-    fn run_until_pause(&mut self, phase: &Phase) -> Result<(), Fault> {
+    fn run_until_pause(&mut self, phase: &Phase, prefetcher: &mut Prefetcher<'_>) -> Result<(), Fault> {
         let Phase { window, stepping, memory } = phase;
         let mut now = self.clock.max(window.start);
         if now == window.start {
@@ -66,6 +68,7 @@ impl Cluster {
             now = stepping.next(now, self.next_work.min(self.inbox.next_arrival()));
         }
         while now < window.end {
+            prefetcher.tick();
             self.eject(now);
             self.next_work = self.inbox.next_arrival();
             for sm in &mut self.sms {
@@ -82,13 +85,21 @@ impl Cluster {
         if !self.is_paused && !self.is_empty() {
             self.clock = window.end;
         }
-
         self.sms.iter_mut().try_for_each(Sm::take_fault)
     }
 }
 
 impl Unit for Cluster {
-    fn run(&mut self, phase: &Phase) {
-        self.fault = self.run_until_pause(phase).err();
+    fn run(&mut self, phase: &Phase, prefetcher: &mut Prefetcher<'_>) {
+        self.fault = self.run_until_pause(phase, prefetcher).err();
+    }
+
+    fn add_working_set(&self, set: &mut WorkingSet) {
+        self.inbox.add_working_set(set);
+        self.sms.iter().for_each(|sm| sm.add_working_set(self.clock, set));
+    }
+
+    fn forecast(&mut self) -> &mut Forecast {
+        &mut self.forecast
     }
 }

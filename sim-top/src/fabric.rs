@@ -9,14 +9,15 @@ use fixedbitset::FixedBitSet;
 use warpsim_dram::AddressMap;
 use warpsim_interconnect::{Envelope, NetworkShape};
 use warpsim_model::{
-    ClockRatio, Cycle, Fault, Invalid, LINE_BYTES, NEVER, Packet, PerKernel, Port, SECTOR_BYTES, State, Stepping, Tally,
+    ClockRatio, Cycle, Fault, Invalid, LINE_BYTES, NEVER, Packet, PerKernel, Port, Prefetcher, SECTOR_BYTES, State,
+    Stepping, Tally, WorkingSet,
 };
 use warpsim_partition::{CopiesFill, MemoryModel, Partition, PartitionClocks};
 
 use self::link::{FabricCounters, Link, Outputs};
 use crate::cluster::Cluster;
 use crate::work::Transfer;
-use crate::workers::{Phase, Unit, Units, Workers};
+use crate::workers::{Forecast, Phase, Unit, Units, Workers};
 use crate::{GpuConfig, Registry};
 
 /// Cycles from the reply network to an SM: the cluster's ejection buffer, and the load/store unit's.
@@ -25,11 +26,20 @@ const EJECTION_CYCLES: Cycle = 1;
 struct PartitionUnit {
     partition: Partition,
     fault: Option<Fault>,
+    forecast: Forecast,
 }
 
 impl Unit for PartitionUnit {
-    fn run(&mut self, phase: &Phase) {
-        self.fault = self.partition.run(&phase.window, phase.stepping).err();
+    fn run(&mut self, phase: &Phase, prefetcher: &mut Prefetcher<'_>) {
+        self.fault = self.partition.run_prefetching(prefetcher, &phase.window, phase.stepping).err();
+    }
+
+    fn add_working_set(&self, set: &mut WorkingSet) {
+        self.partition.add_working_set(set);
+    }
+
+    fn forecast(&mut self) -> &mut Forecast {
+        &mut self.forecast
     }
 }
 
@@ -46,10 +56,12 @@ impl Outputs for ClusterInputs<'_> {
     }
 
     #[inline]
-    fn wake(&mut self, output: usize, at: Cycle, packet: &Packet) -> Option<Cycle> {
-        self.awake.insert(output);
+    fn deliver(&mut self, output: usize, at: Cycle, packet: &Packet) -> Option<()> {
         let is_its = usize::from(packet.sm) == output || usize::from(packet.sm) % self.clusters.len() == output;
-        is_its.then(|| self.to_core.after(at) + EJECTION_CYCLES)
+        let arrival = self.to_core.after(at) + EJECTION_CYCLES;
+        self.port(output).filter(|port| is_its && port.has_room())?.send(arrival, *packet);
+        self.awake.insert(output);
+        Some(())
     }
 }
 
@@ -68,9 +80,11 @@ impl Outputs for SliceInputs<'_> {
     }
 
     #[inline]
-    fn wake(&mut self, output: usize, at: Cycle, _: &Packet) -> Option<Cycle> {
+    fn deliver(&mut self, output: usize, at: Cycle, packet: &Packet) -> Option<()> {
+        let arrival = self.to_l2.after(at);
+        self.port(output).filter(|port| port.has_room())?.send(arrival, *packet);
         self.awake.insert(output >> self.slice_bits);
-        Some(self.to_l2.after(at))
+        Some(())
     }
 }
 
@@ -92,6 +106,8 @@ pub(crate) struct Fabric {
     /// What a port between phases takes beyond its depth: one window's traffic, less the cycle that a window of 1 has.
     slack: usize,
     copies_fill: CopiesFill,
+    /// Scratch space for the lines of a copy.
+    installing: Vec<Vec<(u64, u8)>>,
     flushes_when_idle: bool,
     /// With perfect memory: the requests that are on their way back, and their clusters.
     echoes: Option<Vec<(usize, Packet)>>,
@@ -111,7 +127,7 @@ impl Fabric {
                 .slices()
                 .iter_mut()
                 .for_each(|slice| slice.arrivals.set_capacity(network.output_buffer as usize + slack));
-            Ok(PartitionUnit { partition, fault: None })
+            Ok(PartitionUnit { partition, fault: None, forecast: Forecast::default() })
         };
         let forward = NetworkShape::new(clusters.len(), shape.slices());
         let link = |shape, extra_depth: u32| {
@@ -139,6 +155,7 @@ impl Fabric {
             network_to_l2: ClockRatio::new(network_khz, l2),
             slack,
             copies_fill: memory.copies_fill_l2,
+            installing: Vec::new(),
             flushes_when_idle: memory.flush_when_idle,
             echoes: (memory.model == MemoryModel::Perfect).then(Vec::new),
             counters: PerKernel::default(),
@@ -187,7 +204,7 @@ impl Fabric {
         }
         workers.run(&mut self.partitions, &self.due, phase);
         for &index in &self.due {
-            let PartitionUnit { partition, fault } = &mut self.partitions[index];
+            let PartitionUnit { partition, fault, .. } = &mut self.partitions[index];
             fault.take().map_or(Ok(()), Err)?;
             for (at, slice) in partition.slices().iter_mut().enumerate().filter(|(_, slice)| !slice.replies.is_empty())
             {
@@ -201,7 +218,7 @@ impl Fabric {
                         (
                             at,
                             Envelope::new(
-                                reply,
+                                *reply,
                                 if sm < self.clusters { sm } else { sm % self.clusters },
                                 reply.reply_bytes(),
                             ),
@@ -238,7 +255,7 @@ impl Fabric {
             counters.requests += 1;
             let slice = self.map.slice(request.segment.address);
             highest = highest.max(slice);
-            (self.core_to_network.after(at), Envelope::new(request, slice.min(slices - 1), request.request_bytes()))
+            (self.core_to_network.after(at), Envelope::new(*request, slice.min(slices - 1), request.request_bytes()))
         });
         self.check_slice(highest)
     }
@@ -299,13 +316,27 @@ impl Fabric {
     }
 
     /// Makes sectors of lines present in L2, at no cost.
-    pub(crate) fn install(&mut self, lines: impl Iterator<Item = (u64, u8)>) -> Result<(), Fault> {
-        for (line, sectors) in lines {
-            let slice = self.map.slice(line);
-            self.check_slice(slice)?;
-            let (channel, slice) = (slice >> self.slice_bits, slice & ((1 << self.slice_bits) - 1));
-            self.partitions[channel].partition.install(slice, line, sectors);
+    pub(crate) fn install(&mut self, mut lines: impl Iterator<Item = (u64, u8)>) -> Result<(), Fault> {
+        // Slice by slice, so that the tags of one stay in the host's cache.
+        const BATCH: usize = 1 << 15;
+        let mut by_slice = std::mem::take(&mut self.installing);
+        by_slice.resize(self.partitions.len() << self.slice_bits, Vec::new());
+        let mut count = BATCH;
+        while count == BATCH {
+            count = 0;
+            for (line, sectors) in lines.by_ref().take(BATCH) {
+                let slice = self.map.slice(line);
+                self.check_slice(slice)?;
+                by_slice[slice].push((line, sectors));
+                count += 1;
+            }
+            for (slice, lines) in by_slice.iter_mut().enumerate() {
+                let (channel, slice) = (slice >> self.slice_bits, slice & ((1 << self.slice_bits) - 1));
+                let partition = &mut self.partitions[channel].partition;
+                lines.drain(..).for_each(|(line, sectors)| partition.install(slice, line, sectors));
+            }
         }
+        self.installing = by_slice;
         self.retry_refused();
         Ok(())
     }

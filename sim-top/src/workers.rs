@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, Sender, TryRecvError, bounded};
 use crossbeam::utils::Backoff;
 use warpsim_device_memory::DeviceMemory;
-use warpsim_model::{Cycle, Stepping};
+use warpsim_model::{Cycle, Prefetcher, Stepping, WorkingSet};
 
 /// With fewer units than this, handing them over costs more than it saves.
 const MIN_SHARED_UNITS: usize = 4;
@@ -28,7 +28,40 @@ pub(crate) struct Phase {
 
 /// Something that runs a window on its own.
 pub(crate) trait Unit: Any + Send {
-    fn run(&mut self, phase: &Phase);
+    fn run(&mut self, phase: &Phase, prefetcher: &mut Prefetcher<'_>);
+
+    /// For the window after the one that it has just run.
+    fn add_working_set(&self, set: &mut WorkingSet);
+
+    fn forecast(&mut self) -> &mut Forecast;
+}
+
+/// What a unit's last run suggests about its next. Only speed depends on it.
+#[derive(Default)]
+pub(crate) struct Forecast {
+    working_set: WorkingSet,
+    ticks: usize,
+}
+
+/// Runs units one after another, each while the state of the next is fetched into the host's cache.
+fn run_in_turn<'a, T: Unit + ?Sized>(units: impl Iterator<Item = &'a mut T>, phase: &Phase) {
+    /// After a run with fewer ticks, missing on some state costs less than fetching all of it.
+    const BUSY_TICKS: usize = 8;
+    let mut units = units.peekable();
+    let mut may_be_evicted = false;
+    while let Some(unit) = units.next() {
+        let Forecast { mut working_set, ticks } = std::mem::take(unit.forecast());
+        working_set.finish();
+        let next = units.peek_mut().map(|next| &mut next.forecast().working_set);
+        may_be_evicted |= next.is_some();
+        let mut prefetcher = Prefetcher::new(next, ticks);
+        unit.run(phase, &mut prefetcher);
+        let ticks = prefetcher.ticks();
+        if ticks >= BUSY_TICKS && may_be_evicted {
+            unit.add_working_set(&mut working_set);
+        }
+        *unit.forecast() = Forecast { working_set, ticks };
+    }
 }
 
 /// Units of one kind. All are here, except during [`Workers::run`].
@@ -109,7 +142,7 @@ impl Worker {
         let ((jobs, job_queue), (finished, results)) = (bounded::<(Batch, Phase)>(1), bounded(1));
         let thread = std::thread::spawn(move || {
             while let Some((mut batch, phase)) = receive(&job_queue) {
-                batch.iter_mut().for_each(|(_, unit)| unit.run(&phase));
+                run_in_turn(batch.iter_mut().map(|(_, unit)| &mut **unit), &phase);
                 // The caller may change device memory as soon as it has the batch.
                 drop(phase);
                 if finished.send(batch).is_err() {
@@ -134,7 +167,7 @@ impl Workers {
         if shares {
             self.share(units, indices, phase);
         } else {
-            indices.iter().for_each(|&index| units[index].run(phase));
+            run_in_turn(units.some_mut(indices.iter().copied()), phase);
         }
         if let Some(started) = started {
             let each = indices.len().div_ceil(if shares { self.threads } else { 1 });
@@ -153,7 +186,7 @@ impl Workers {
         for worker in &mut busy {
             worker.jobs.send((std::mem::take(&mut worker.batch), phase.clone())).expect("a worker thread has panicked");
         }
-        units.some_mut(indices.iter().copied()).for_each(|unit| unit.run(phase));
+        run_in_turn(units.some_mut(indices.iter().copied()), phase);
         for worker in busy {
             worker.batch = receive(&worker.results).expect("a worker thread has panicked");
             for (index, unit) in worker.batch.drain(..) {

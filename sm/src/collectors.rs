@@ -1,6 +1,6 @@
 //! From issue to the execution units: issue registers, operand collectors with their bank reads, and ready registers.
 
-use warpsim_model::Bits;
+use warpsim_model::{Bits, MAX_WARPS, WarpSet, WarpSlot, WorkingSet};
 
 use crate::config::{MAX_BANKS, MAX_WIDTH, UNIT_KINDS};
 use crate::{SmConfig, Unit};
@@ -38,7 +38,16 @@ impl BankReads {
 
     #[inline]
     fn one(bank: u8) -> u128 {
-        1 << (4 * (usize::from(bank) % MAX_BANKS))
+        // A shift of 128 bits takes several times as long as a load.
+        static ONES: [u128; MAX_BANKS] = {
+            let (mut ones, mut bank) = ([0; MAX_BANKS], 0);
+            while bank < MAX_BANKS {
+                ones[bank] = 1 << (4 * bank);
+                bank += 1;
+            }
+            ones
+        };
+        ONES[usize::from(bank) % MAX_BANKS]
     }
 
     /// A count of one for each bank that has any.
@@ -74,22 +83,9 @@ impl Latches {
     }
 
     #[inline]
-    pub(crate) fn free_for(&self, scheduler: usize) -> u64 {
-        self.usable[scheduler % MAX_WIDTH] & !self.occupied
-    }
-
-    /// The occupied slots among those that a scheduler may use.
-    #[inline]
-    pub(crate) fn taken_from(&self, scheduler: usize) -> u64 {
-        self.usable[scheduler % MAX_WIDTH] & self.occupied
-    }
-
-    #[inline]
-    fn put(&mut self, kind: usize, scheduler: usize, instruction: Issued) -> Option<usize> {
-        let slot = Bits(self.free_for(scheduler) & slots_of(kind)).next()?;
-        self.occupied |= 1 << slot;
+    fn put(&mut self, slot: usize, instruction: Issued) {
+        self.occupied |= 1 << (slot % 64);
         self.held[slot % 64] = instruction;
-        Some(slot % 64)
     }
 
     /// Of `slots`, which are occupied, the one with the oldest instruction.
@@ -106,20 +102,38 @@ impl Latches {
     }
 
     #[inline]
-    pub(crate) fn take(&mut self, slot: usize) -> Issued {
+    fn take(&mut self, slot: usize) -> Issued {
         self.occupied &= !(1 << slot);
         self.at(slot)
     }
 }
 
-#[derive(Clone, Copy, Default)]
+/// A collector that is in use. It has only whole words, because the host stalls if it copies what it has just written
+/// in smaller pieces.
+#[derive(Clone, Copy)]
 struct Collector {
-    reads: BankReads,
     instruction: Issued,
-    kind: u8,
-    /// The sub-core, or 0 if there are none.
-    partition: u8,
-    pool: u8,
+    /// The slots of the ready register that it can go to.
+    exits: u64,
+    /// From the top: the number of its allocation, its pool, and its sub-core or else 0.
+    loan: u64,
+}
+
+impl Collector {
+    #[inline(always)]
+    fn pool(&self) -> usize {
+        self.loan as usize / MAX_WIDTH % POOLS
+    }
+
+    #[inline(always)]
+    fn partition(&self) -> usize {
+        self.loan as usize % MAX_WIDTH
+    }
+
+    #[inline(always)]
+    fn holds_arithmetic_in_general(&self) -> u8 {
+        u8::from((self.pool() == GENERAL) & (self.exits & slots_of(Unit::Memory as usize) == 0))
+    }
 }
 
 /// The pool that serves every kind comes after those that serve one.
@@ -131,10 +145,21 @@ pub(crate) struct Collectors {
     pub(crate) issue: Latches,
     pub(crate) ready: Latches,
     issue_reads: [BankReads; 64],
-    /// Oldest first, which is the order in which each bank grants reads.
-    busy: Vec<Collector>,
+    /// The collectors that still lack operands, and those that have them. Banks and the ready register serve them in
+    /// this order, which is that of their allocation.
+    reading: Vec<(BankReads, Collector)>,
+    waiting: Vec<Collector>,
+    allocations: u64,
+    /// The slots of the ready register that `waiting` could go to.
+    awaited: u64,
+    /// The slots of the issue register, but for those that have found no collector since one was last freed for them.
+    served: u64,
     /// For each pool and partition.
     free: [[u8; MAX_WIDTH]; POOLS],
+    /// For each partition, the general collectors that hold anything but a memory instruction.
+    lent_to_arithmetic: [u8; MAX_WIDTH],
+    has_general: bool,
+    first_schedulers_warps: WarpSet,
     output_ports: [u8; POOLS],
     input_ports: [u8; 8],
     partition_mask: usize,
@@ -158,7 +183,17 @@ impl Collectors {
             issue: Latches::new(config, |unit| config.unit(unit).issue_slots),
             ready: Latches::new(config, |unit| config.unit(unit).ready_slots),
             issue_reads: [BankReads::default(); 64],
-            busy: Vec::new(),
+            reading: Vec::new(),
+            waiting: Vec::new(),
+            allocations: 0,
+            awaited: 0,
+            served: u64::MAX,
+            lent_to_arithmetic: [0; MAX_WIDTH],
+            has_general: operands.general.collectors > 0,
+            first_schedulers_warps: (0..MAX_WARPS)
+                .step_by(config.schedulers)
+                .map(|slot| WarpSlot(slot as u8))
+                .collect(),
             free: std::array::from_fn(|index| [(pool(index).collectors / config.partitions()) as u8; MAX_WIDTH]),
             output_ports: std::array::from_fn(|index| pool(index).output_ports as u8),
             input_ports: std::array::from_fn(|kind| (inputs(kind) + inputs(GENERAL)) as u8),
@@ -173,9 +208,23 @@ impl Collectors {
     /// The scheduler has a free slot of this kind.
     #[inline]
     pub(crate) fn accept(&mut self, kind: usize, scheduler: usize, instruction: Issued, reads: BankReads) {
-        if let Some(slot) = self.issue.put(kind, scheduler, instruction) {
-            self.issue_reads[slot] = reads;
-            self.has_work = true;
+        let free = self.issue.usable[scheduler % MAX_WIDTH] & !self.issue.occupied & slots_of(kind);
+        let slot = free.trailing_zeros() as usize % 64;
+        self.issue.put(slot, instruction);
+        (self.issue_reads[slot], self.has_work) = (reads, true);
+    }
+
+    /// The warps whose scheduler has no free slot of a kind in the issue register.
+    #[inline]
+    pub(crate) fn shut_out(&self, kind: usize) -> WarpSet {
+        let taken = self.issue.occupied & slots_of(kind);
+        if self.partition_mask != 0 {
+            // The product repeats each scheduler's bit for all its warps.
+            WarpSet((taken >> (kind * MAX_WIDTH)).wrapping_mul(self.first_schedulers_warps.0))
+        } else if taken == self.issue.usable[0] & slots_of(kind) && taken != 0 {
+            WarpSet::ALL
+        } else {
+            WarpSet::EMPTY
         }
     }
 
@@ -183,10 +232,9 @@ impl Collectors {
     #[inline]
     pub(crate) fn are_held_by_memory(&self, scheduler: usize) -> bool {
         let partition = scheduler & self.partition_mask & (MAX_WIDTH - 1);
-        let mut own = self.busy.iter().filter(|held| (held.pool.into(), held.partition.into()) == (GENERAL, partition));
         self.ready.occupied & slots_of(Unit::Memory as usize) != 0
-            && self.free[GENERAL][partition] == 0
-            && own.next().is_some_and(|first| own.chain([first]).all(|held| held.kind == Unit::Memory as u8))
+            && self.free[GENERAL][partition] | self.lent_to_arithmetic[partition] == 0
+            && self.has_general
     }
 
     #[inline]
@@ -202,70 +250,136 @@ impl Collectors {
         was_free
     }
 
+    /// Takes an instruction out of the ready register.
+    #[inline]
+    pub(crate) fn take_ready(&mut self, slot: usize) -> Issued {
+        self.has_work |= self.awaited >> (slot % 64) & 1 != 0;
+        self.ready.take(slot)
+    }
+
+    pub(crate) fn add_working_set(&self, set: &mut WorkingSet) {
+        set.add_from(&self.reading[..], size_of::<(BankReads, Collector)>() * self.reading.capacity());
+        set.add_from(&self.waiting[..], size_of::<Collector>() * self.waiting.capacity());
+    }
+
+    #[inline]
+    fn can_dispatch(&self) -> bool {
+        self.awaited & !self.ready.occupied != 0
+    }
+
     /// One cycle's steps.
     #[inline]
     pub(crate) fn run(&mut self) {
         let mut taken = self.written;
         for _ in 0..self.steps {
-            let is_reading = self.read_and_dispatch(std::mem::take(&mut taken));
-            self.has_work = (self.issue.occupied != 0 && self.allocate()) | is_reading;
+            if self.can_dispatch() {
+                self.dispatch();
+            }
+            if !self.reading.is_empty() {
+                self.read(taken);
+            }
+            let has_allocated = self.issue.occupied & self.served != 0 && self.allocate();
+            (taken, self.has_work) = (0, has_allocated || !self.reading.is_empty() || self.can_dispatch());
             if !self.has_work {
                 break;
             }
         }
     }
 
-    /// Returns whether some collector can get on in the next step.
-    #[inline]
-    fn read_and_dispatch(&mut self, mut taken: u128) -> bool {
-        let (mut ports, mut has_work, mut kept) = (self.output_ports, false, 0);
-        for index in 0..self.busy.len() {
-            let mut collector = self.busy[index];
-            let (pool, partition) = (usize::from(collector.pool) % POOLS, usize::from(collector.partition) % MAX_WIDTH);
-            if collector.reads.0 != 0 || ports[pool] == 0 {
-                let granted = collector.reads.wanted() & !taken;
-                (collector.reads.0, taken, has_work) = (collector.reads.0 - granted, taken | granted, true);
-            } else if self.ready.put(collector.kind.into(), partition, collector.instruction).is_some() {
-                ports[pool] -= 1;
-                self.free[pool][partition] += 1;
-                continue;
+    #[inline(always)]
+    fn dispatch(&mut self) {
+        let (mut ports, mut kept, mut awaited) = (self.output_ports, 0, 0);
+        for index in 0..self.waiting.len() {
+            let collector = self.waiting[index];
+            let open = collector.exits & !self.ready.occupied;
+            if open != 0 && ports[collector.pool()] > 0 {
+                ports[collector.pool()] -= 1;
+                self.ready.put(open.trailing_zeros() as usize, collector.instruction);
+                self.give_back(&collector);
+            } else {
+                self.waiting[kept] = collector;
+                (kept, awaited) = (kept + 1, awaited | collector.exits);
             }
-            self.busy[kept] = collector;
-            kept += 1;
         }
-        self.busy.truncate(kept);
-        has_work
+        self.waiting.truncate(kept);
+        self.awaited = awaited;
+    }
+
+    #[inline(always)]
+    fn read(&mut self, mut taken: u128) {
+        let mut kept = 0;
+        for index in 0..self.reading.len() {
+            let (reads, collector) = self.reading[index];
+            let granted = reads.wanted() & !taken;
+            taken |= granted;
+            if reads.0 == granted {
+                self.wait(collector);
+            } else {
+                self.reading[kept] = (BankReads(reads.0 - granted), collector);
+                kept += 1;
+            }
+        }
+        self.reading.truncate(kept);
+    }
+
+    #[inline(always)]
+    fn wait(&mut self, collector: Collector) {
+        self.awaited |= collector.exits;
+        self.waiting.push(collector);
+        let mut place = self.waiting.len() - 1;
+        while place > 0 && collector.loan < self.waiting[place - 1].loan {
+            (self.waiting[place], self.waiting[place - 1]) = (self.waiting[place - 1], collector);
+            place -= 1;
+        }
+    }
+
+    #[inline(always)]
+    fn give_back(&mut self, collector: &Collector) {
+        self.free[collector.pool()][collector.partition()] += 1;
+        self.lent_to_arithmetic[collector.partition()] -= collector.holds_arithmetic_in_general();
+        self.served |= self.issue.usable[collector.partition()];
     }
 
     /// Each port offers the oldest instruction of each kind. Returns whether any got a collector.
-    #[inline]
+    #[inline(always)]
     fn allocate(&mut self) -> bool {
-        let (busy_before, mut offered, mut port) = (self.busy.len(), self.issue.occupied, 0);
-        while offered != 0 {
+        let (before, mut offered, mut port) = (self.allocations, self.issue.occupied, 0);
+        while offered & self.served != 0 {
             port += 1;
             let mut this_port = offered;
             while this_port != 0 {
-                let kind = this_port.trailing_zeros() as usize / MAX_WIDTH % 8;
+                let kind = this_port.trailing_zeros() as usize / MAX_WIDTH % UNIT_KINDS;
                 let slot = self.issue.oldest(this_port & slots_of(kind));
-                let partition = slot & self.partition_mask & (MAX_WIDTH - 1);
-                let pool = if self.free[kind][partition] > 0 { kind } else { GENERAL };
-                let has_collector = self.free[pool][partition] > 0;
-                if has_collector {
-                    self.free[pool][partition] -= 1;
-                    let (reads, instruction) = (self.issue_reads[slot % 64], self.issue.take(slot));
-                    self.busy.push(Collector {
-                        reads,
-                        instruction,
-                        kind: kind as u8,
-                        partition: partition as u8,
-                        pool: pool as u8,
-                    });
-                }
+                let has_collector = self.lend(kind, slot);
                 let kind_is_done = !has_collector && self.oldest_blocks_others || port >= self.input_ports[kind];
                 offered &= !if kind_is_done { slots_of(kind) } else { 1 << slot };
                 this_port &= !slots_of(kind);
             }
         }
-        self.busy.len() > busy_before
+        self.allocations != before
+    }
+
+    /// Moves a slot's instruction into a collector, if there is one for it.
+    #[inline(always)]
+    fn lend(&mut self, kind: usize, slot: usize) -> bool {
+        let partition = slot & self.partition_mask & (MAX_WIDTH - 1);
+        let pool = if self.free[kind][partition] > 0 { kind } else { GENERAL };
+        if self.free[pool][partition] == 0 {
+            self.served &= !(1 << (slot % 64));
+            return false;
+        }
+        self.free[pool][partition] -= 1;
+        self.allocations += 1;
+        let collector = Collector {
+            instruction: self.issue.take(slot),
+            exits: self.ready.usable[partition] & slots_of(kind),
+            loan: self.allocations * (POOLS * MAX_WIDTH) as u64 + (pool * MAX_WIDTH + partition) as u64,
+        };
+        self.lent_to_arithmetic[partition] += collector.holds_arithmetic_in_general();
+        match self.issue_reads[slot % 64] {
+            BankReads(0) => self.wait(collector),
+            reads => self.reading.push((reads, collector)),
+        }
+        true
     }
 }

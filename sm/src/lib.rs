@@ -21,6 +21,7 @@ mod config;
 pub mod conformance;
 mod fetch;
 mod functional;
+mod hazards;
 mod occupancy;
 mod pipeline;
 mod policies;

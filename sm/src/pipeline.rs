@@ -16,10 +16,10 @@ use warpsim_device_memory::{DeviceMemory, StoreLog};
 use warpsim_ldst::{Handle, LoadStoreUnit};
 use warpsim_model::{
     Cycle, Fault, Invalid, MAX_WARPS, Member, NEVER, OpClass, Packet, Pc, Port, Service, Stepping, Tally, Wanted,
-    WarpAccess, WarpSet, WarpSlot,
+    WarpAccess, WarpSet, WarpSlot, WorkingSet,
 };
 use warpsim_scheduler::SchedulerUnit;
-use warpsim_warp_state::{Dependencies, InstructionBuffer, Scoreboard, WarpShape};
+use warpsim_warp_state::{InstructionBuffer, WarpShape};
 use warpsim_warp_tracker::TrackerId;
 
 use self::holds::Holds;
@@ -28,7 +28,8 @@ use self::stalls::Stalls;
 use crate::activity::{Activity, Recorder};
 use crate::async_copies::AsyncCopies;
 use crate::collectors::Collectors;
-use crate::config::UNIT_KINDS;
+use crate::config::{MAX_WIDTH, UNIT_KINDS};
+use crate::hazards::Hazards;
 use crate::register_banks::BankTable;
 use crate::threads::Threads;
 use crate::tracking::Tracking;
@@ -61,6 +62,8 @@ struct Slots {
     /// Those that could issue to each kind of unit, if it had room, and all of these together.
     ready_for: [WarpSet; UNIT_KINDS],
     ready: WarpSet,
+    /// Those of them whose unit has no room.
+    shut_out: WarpSet,
     /// Those that wait for a register or for a hold to end.
     blocked: WarpSet,
     /// Those whose buffer holds the wrong path, and those whose buffer is empty.
@@ -82,6 +85,14 @@ struct Slots {
     filled: WarpSet,
 }
 
+impl Slots {
+    /// The ready slots whose unit has room in the issue register.
+    #[inline(always)]
+    fn candidates(&self) -> WarpSet {
+        self.ready - self.shut_out
+    }
+}
+
 /// The timed front end and the bookkeeping of what is in flight: everything that a write-back touches.
 struct Core {
     config: SmConfig,
@@ -89,9 +100,11 @@ struct Core {
     slots: Slots,
     buffers: [InstructionBuffer; MAX_WARPS],
     ages: [u64; MAX_WARPS],
-    dependencies: Box<dyn Dependencies>,
-    /// The registers that loads will write, but for those from shared memory.
-    loads: Scoreboard,
+    /// The kind of unit that each ready or blocked slot needs.
+    kinds: [u8; MAX_WARPS],
+    hazards: Hazards,
+    /// Whether only its own warp's registers and holds can block a slot.
+    is_plain: bool,
     activity: Activity,
     tracking: Option<Tracking>,
     forms_groups: bool,
@@ -104,6 +117,9 @@ struct Core {
     collectors: Collectors,
     /// Each class's kind of unit and its cost.
     classes: [(u8, Cost); OpClass::ALL.len()],
+    /// What the load/store unit has reported in this cycle: finished tickets, and whether it has served a fetch.
+    completed: Vec<u32>,
+    has_fetch_news: bool,
     /// Scratch space for a group's members.
     members: Vec<Member>,
     fault: Option<Fault>,
@@ -113,6 +129,8 @@ pub struct Sm {
     core: Core,
     fetch: Box<dyn FetchPolicy>,
     schedulers: Vec<SchedulerUnit>,
+    /// Each scheduler's warps.
+    own: [WarpSet; MAX_WIDTH],
     /// The earliest that any scheduler has asked to be woken.
     scheduler_wake: Cycle,
     /// Whether groups at different instructions can share an issue slot.
@@ -128,7 +146,8 @@ pub struct Sm {
     /// The accesses of a group's members, side by side.
     merged_access: WarpAccess,
     sequence: u64,
-    sequence_at_warm_up: u64,
+    /// Before this cycle, only the load/store unit has work. It is 0 until [`Self::next_work`] has worked it out.
+    quiet_until: Cycle,
     /// Since when [`Self::is_wedged`] has found nothing under way, and `sequence` then.
     dormant_since: Option<(Cycle, u64)>,
     starts: Port<BlockStart>,
@@ -156,16 +175,18 @@ impl Sm {
         let mut threads = Threads::new(blueprint, id)?;
         let forms_groups = threads.reconvergence.formation().is_some();
         let shares_issue = threads.reconvergence.formation().is_some_and(|pool| pool.shares_issue());
+        let (hazards, tracking) = (Hazards::new(blueprint, &shape)?, Tracking::new(blueprint, forms_groups)?);
         let core = Core {
             config: config.clone(),
             threads,
             slots: Slots::default(),
             buffers: [InstructionBuffer::default(); MAX_WARPS],
             ages: [0; MAX_WARPS],
-            dependencies: policies.warp.dependencies.build("dependencies", &config.dependencies, &shape)?,
-            loads: Scoreboard::new(&shape),
+            kinds: [0; MAX_WARPS],
+            is_plain: hazards.ignores_lanes() && tracking.is_none(),
+            hazards,
             activity: Activity::default(),
-            tracking: Tracking::new(blueprint, forms_groups)?,
+            tracking,
             forms_groups,
             holds: Holds::default(),
             copies: AsyncCopies::default(),
@@ -175,12 +196,15 @@ impl Sm {
             collectors: Collectors::new(config),
             classes: OpClass::ALL
                 .map(|class| (config.unit_of(class) as u8, config.costs.get(&class).copied().unwrap_or_default())),
+            completed: Vec::new(),
+            has_fetch_news: false,
             members: Vec::new(),
             fault: None,
         };
         Ok(Self {
             core,
             fetch: policies.fetch.build("fetch.policy", &config.fetch.policy, &())?,
+            own: std::array::from_fn(|index| schedulers.get(index).map_or(WarpSet::EMPTY, SchedulerUnit::warps)),
             schedulers,
             scheduler_wake: 0,
             shares_issue,
@@ -194,7 +218,7 @@ impl Sm {
                 .map_err(Invalid::under("ldst"))?,
             merged_access: WarpAccess::default(),
             sequence: 0,
-            sequence_at_warm_up: 0,
+            quiet_until: 0,
             dormant_since: None,
             starts: Port::unbounded(),
             residents: Residents::default(),
@@ -215,6 +239,7 @@ impl Sm {
     /// Gives the SM a block, which fits, and whose first fetch is in cycle `at`.
     pub fn start_block(&mut self, start: BlockStart, at: Cycle) {
         self.starts.send(at, start);
+        self.quiet_until = 0;
     }
 
     /// Whether its reconvergence model regroups threads.
@@ -241,28 +266,48 @@ impl Sm {
     /// The first cycle in which a tick could do something, or [`NEVER`]. It may lie in the past.
     #[inline]
     pub fn next_work(&mut self) -> Cycle {
+        if self.quiet_until == 0 {
+            self.quiet_until = self.next_pipeline_work();
+        }
+        if self.quiet_until == 0 { 0 } else { self.quiet_until.min(self.ldst.next_work()) }
+    }
+
+    #[inline]
+    fn next_pipeline_work(&mut self) -> Cycle {
         let Core { slots, collectors, holds, threads, .. } = &self.core;
         let has_front_work =
             !(slots.empty | slots.stale | slots.refetching | slots.fetched).is_empty() || slots.decoding.is_some();
-        if collectors.has_work || has_front_work || self.can_issue() {
+        if collectors.has_work || has_front_work || !slots.candidates().is_empty() {
             return 0;
         }
         let scheduler = if threads.live.is_empty() { NEVER } else { self.scheduler_wake };
         let timers = holds.next_timer().min(self.starts.next_arrival()).min(scheduler);
-        let work = timers.min(self.units.next_due()).min(self.units_retry).min(self.ldst.next_work());
+        let work = timers.min(self.units.next_due()).min(self.units_retry);
         if self.core.forms_groups && self.has_formation_work() || !self.retirable().is_empty() { 0 } else { work }
     }
 
-    /// Called before a window. If the last was busy, it streams the SM's state into the host's cache, which the other
-    /// SMs have had since. Only speed depends on it.
-    pub fn warm_up(&mut self, now: Cycle) {
-        const BUSY_INSTRUCTIONS: u64 = 8;
-        if self.sequence - std::mem::replace(&mut self.sequence_at_warm_up, self.sequence) >= BUSY_INSTRUCTIONS {
-            warpsim_model::prefetch_all(std::slice::from_ref(self));
-            self.units.prefetch(now);
-            self.core.threads.prefetch();
-        }
+    /// Called before a window. Only speed depends on it.
+    pub fn warm_up(&mut self, _now: Cycle) {
         self.ldst.warm_up();
+    }
+
+    /// For a window that starts at `now`.
+    #[doc(hidden)]
+    pub fn add_working_set(&self, now: Cycle, set: &mut WorkingSet) {
+        let core = &self.core;
+        set.add(self);
+        self.fetch.add_working_set(set);
+        self.schedulers.iter().for_each(|scheduler| scheduler.add_working_set(set));
+        core.collectors.add_working_set(set);
+        if let (Some((first, start)), Some((last, _))) =
+            (core.in_flight.iter().next(), core.in_flight.iter().next_back())
+        {
+            set.add_from(start, (last - first + 1) * size_of::<InFlight>());
+        }
+        core.hazards.add_working_set(set);
+        core.threads.add_working_set(set);
+        self.units.add_working_set(now, set);
+        self.ldst.add_working_set(set);
     }
 
     /// One cycle. A register that is released in it can be used by an instruction that issues in it.
@@ -274,13 +319,24 @@ impl Sm {
         memory: &DeviceMemory,
         outbox: &mut Port<Packet>,
     ) -> Result<(), Fault> {
-        let is_due = |work: Cycle| stepping.next(now, work) == now;
-        self.count_stalls(now + 1);
+        let is_quiet = now < stepping.next(0, self.quiet_until);
         self.core.collectors.begin_cycle();
-        self.write_back(now);
-        if is_due(self.ldst.next_work()) {
+        if !is_quiet {
+            self.count_stalls(now + 1);
+            self.write_back(now);
+        }
+        let storing = self.ldst.storing();
+        if stepping.next(now, self.ldst.next_work()) == now {
             self.ldst.tick(now, stepping, outbox, &mut self.core);
         }
+        if is_quiet {
+            if !self.has_news_of_memory() && self.ldst.storing() == storing {
+                return Ok(());
+            }
+            self.count_stalls(now + 1);
+        }
+        self.quiet_until = 0;
+        self.complete_accesses();
         self.start_ready(now);
         if self.core.collectors.has_work || stepping == Stepping::EveryCycle {
             self.collect_operands(now);
@@ -318,7 +374,7 @@ impl Sm {
         tally.drain_policy("fetch_", &mut *self.fetch);
         tally.drain_policy("cdp_", &mut *self.service_latency);
         tally.drain_policy("execution_", &mut *self.execution);
-        tally.drain_policy("dependencies_", &mut *self.core.dependencies);
+        tally.drain_policy("dependencies_", &mut *self.core.hazards.policy);
         if let Some(tracking) = &mut self.core.tracking {
             tracking.drain_counters(tally);
         }

@@ -204,9 +204,11 @@ impl Threads {
         self.block_of(warp).warps.lowest().unwrap_or(warp)
     }
 
-    /// Brings what every instruction goes through into the host's cache.
-    pub(crate) fn prefetch(&self) {
-        warpsim_model::prefetch_all(&self.blocks);
+    pub(crate) fn add_working_set(&self, set: &mut warpsim_model::WorkingSet) {
+        self.log.add_working_set(set);
+        self.blocks.iter().filter(|block| !block.warps.is_empty()).for_each(|block| block.source.add_working_set(set));
+        self.reconvergence.add_working_set(set);
+        set.add(&self.blocks[..]);
     }
 
     fn block_of(&self, warp: WarpSlot) -> &Block {
@@ -249,8 +251,8 @@ impl Threads {
         counters.thread_instructions += threads;
     }
 
-    /// Executes an instruction for one member of a group, and moves its threads on.
-    #[inline]
+    /// Executes an instruction for one member of a group. [`Self::move_on`] must follow.
+    #[inline(always)]
     pub(crate) fn execute(
         &mut self,
         member: Member,
@@ -258,10 +260,11 @@ impl Threads {
         now: Cycle,
         memory: &DeviceMemory,
     ) -> Result<Executed, Fault> {
-        self.execute_with(member, pc, now, memory, |source, step| source.execute(step)).map(|(_, executed)| executed)
+        self.check_offer(member, pc)?;
+        self.in_step(member, pc, now, memory, |source, step| source.execute(step))
     }
 
-    /// The same, where `execute` may go on to a later instruction, which is returned.
+    /// Does both, where `execute` may go on to a later instruction, which is returned.
     #[inline(always)]
     pub(crate) fn execute_with(
         &mut self,
@@ -271,6 +274,15 @@ impl Threads {
         memory: &DeviceMemory,
         execute: impl FnOnce(&mut dyn InstructionSource, &mut Step<'_>) -> Result<Executed, Fault>,
     ) -> Result<(Pc, Executed), Fault> {
+        self.check_offer(member, pc)?;
+        let (pc, executed) =
+            self.in_step(member, pc, now, memory, |source, step| execute(source, step).map(|done| (step.pc, done)))?;
+        self.move_on(member, pc, &executed);
+        Ok((pc, executed))
+    }
+
+    #[inline(always)]
+    fn check_offer(&self, member: Member, pc: Pc) -> Result<(), Fault> {
         let home = &self.warps[member.warp.index()];
         if member.lanes.is_empty()
             || !(member.lanes - (home.live - home.waiting)).is_empty()
@@ -279,16 +291,19 @@ impl Threads {
             return Err(self
                 .broken_reconvergence("it offered threads that have exited, that wait, or that are outside the code"));
         }
-        let (pc, executed) =
-            self.in_step(member, pc, now, memory, |source, step| execute(source, step).map(|done| (step.pc, done)))?;
+        Ok(())
+    }
+
+    /// Sends threads where the instruction that they have executed leads.
+    #[inline(always)]
+    pub(crate) fn move_on(&mut self, member: Member, pc: Pc, executed: &Executed) {
         match executed.effect {
             Effect::None | Effect::Memory { polls: false, .. } => self.reconvergence.advance(member, pc, Flow::Next),
             _ => self.steer(member, pc, executed),
         }
-        Ok((pc, executed))
     }
 
-    fn steer(&mut self, member: Member, pc: Pc, Executed { lanes, effect }: Executed) {
+    fn steer(&mut self, member: Member, pc: Pc, &Executed { lanes, effect }: &Executed) {
         let (home, targets) = (&mut self.warps[member.warp.index()], &self.details.targets);
         let lanes = if home.is_replayed { member.lanes } else { lanes };
         let flow = match effect {

@@ -1,9 +1,7 @@
 //! The execution units other than load/store, and the results on their way out of them.
 
 use serde::{Deserialize, Serialize};
-use warpsim_model::{
-    Bits, Cycle, LaneMask, NEVER, NoOptions, OpClass, Policies, Policy, State, WARP_SIZE, prefetch_all,
-};
+use warpsim_model::{Bits, Cycle, LaneMask, NEVER, NoOptions, OpClass, Policies, Policy, State, WARP_SIZE, WorkingSet};
 
 use crate::config::{MAX_LATENCY, MAX_WIDTH, MAX_WRITE_BACK_STAGES};
 use crate::{Cost, SmConfig, Unit};
@@ -128,11 +126,14 @@ impl Units {
         state.keep_each("free_at", &mut self.free_at);
     }
 
-    pub(crate) fn prefetch(&self, now: Cycle) {
+    /// For a window that starts at `now`.
+    pub(crate) fn add_working_set(&self, now: Cycle, set: &mut WorkingSet) {
         const CYCLES: usize = 192;
         let (behind, ahead) = self.wheel.split_at(self.position(now));
-        prefetch_all(&ahead[..CYCLES.min(ahead.len())]);
-        prefetch_all(&behind[..CYCLES.saturating_sub(ahead.len()).min(behind.len())]);
+        set.add(&behind[..CYCLES.saturating_sub(ahead.len()).min(behind.len())]);
+        set.add(&ahead[..CYCLES.min(ahead.len())]);
+        set.add(&self.in_use[..]);
+        set.add(&self.next_ticket[..]);
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use warpsim_model::{
     BlockPlace, CommitWait, Effect, Executed, Fault, FaultKind, Gathered, InstructionSource, LaneMask, Pc, Run,
-    ServiceCall, Step, WARP_SIZE,
+    ServiceCall, Step, WARP_SIZE, WorkingSet,
 };
 
 use crate::Launch;
@@ -110,6 +110,10 @@ impl InstructionSource for Block {
             Body::Fixed(effect) => *effect,
             Body::System(run) | Body::Resumable(run, _) => {
                 let outcome = run(&mut self.storage.context(&self.launch, step, lanes));
+                // Copying all of an effect that has just been written field by field would stall the host.
+                if let Ok(Effect::Memory { commit, polls }) = outcome {
+                    return Ok(Executed { lanes, effect: Effect::Memory { commit, polls } });
+                }
                 self.located(step, outcome)?
             }
         };
@@ -117,11 +121,14 @@ impl InstructionSource for Block {
     }
 
     fn expect(&mut self, pc: Pc, warp: usize) {
-        let registers = self.storage.registers(&self.launch, warp, LaneMask::ALL);
-        warpsim_model::prefetch(&registers.predicates[self.launch.code.layout.never.slot as usize]);
-        for &row in self.launch.code.rows_ahead.get(pc as usize).into_iter().flatten() {
-            registers.prefetch(row.into());
+        if let Some(rows) = self.launch.code.rows_ahead.get(pc as usize) {
+            self.storage.prefetch(&self.launch, warp, rows);
         }
+    }
+
+    fn add_working_set(&self, set: &mut WorkingSet) {
+        self.storage.add_working_set(set);
+        set.add(self);
     }
 
     fn deliver(&mut self, token: u64, value: u64) {

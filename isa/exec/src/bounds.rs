@@ -40,6 +40,9 @@ impl Context<'_, '_> {
     #[inline(always)]
     pub(crate) fn check_alignment(&self, attempt: Attempt, space: Option<Space>, lanes: LaneMask) -> Outcome<()> {
         let (addresses, low_bits) = (&self.step.details.access.addresses, attempt.bytes as u32 - 1);
+        if addresses.iter().fold(0, |bits, address| bits | address) as u32 & low_bits == 0 {
+            return Ok(());
+        }
         match (LaneMask::from_fn(|lane| addresses[lane] as u32 & low_bits != 0) & lanes).lowest() {
             Some(lane) => self.misaligned(attempt, space, lane, addresses[lane]),
             None => Ok(()),

@@ -12,6 +12,8 @@ use crate::lowering::{Body, ConstantPool, Layout, Lowering};
 use crate::registers::{Predicate, Row};
 use crate::{BankNumbers, LoweringConfig, VectorLevel, expansion};
 
+const ROWS_AHEAD: usize = 6;
+
 pub(crate) struct MicroOp {
     pub(crate) guard: Predicate,
     pub(crate) body: Body,
@@ -29,7 +31,7 @@ pub struct Code {
     pub(crate) descriptors: Arc<[Descriptor]>,
     pub(crate) constants: Vec<Row>,
     /// For each instruction, some of the rows that it and the next use, for prefetching.
-    pub(crate) rows_ahead: Vec<[u16; 4]>,
+    pub(crate) rows_ahead: Vec<[u16; ROWS_AHEAD]>,
     /// For each row, whether it is the first of a 64-bit register's two.
     pub(crate) starts_pair: Vec<bool>,
     /// Cooperative groups keep their scratch space there.
@@ -170,7 +172,7 @@ fn variables_end(program: &Program) -> Vec<u32> {
 }
 
 /// Sources come first, because a miss on one stalls the host. The list is always full, so that no branch reads it.
-fn rows_ahead(program: &Program, pc: usize) -> [u16; 4] {
+fn rows_ahead(program: &Program, pc: usize) -> [u16; ROWS_AHEAD] {
     let instructions = program.instructions[pc..].iter().take(2);
     let mut rows = Vec::new();
     for name in instructions.clone().flat_map(Instruction::read).chain(instructions.flat_map(Instruction::written)) {

@@ -134,15 +134,6 @@ impl Registers<'_> {
         T::store(self.rows, destination.row as usize, self.lanes, values);
     }
 
-    /// Asks the host to bring a row into its cache.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, row: u32) {
-        if let Some(row) = self.rows.get(row as usize) {
-            warpsim_model::prefetch(&row.0[0]);
-            warpsim_model::prefetch(&row.0[WARP_SIZE / 2]);
-        }
-    }
-
     /// Reads a register of either width, zero-extended.
     #[inline(always)]
     pub(crate) fn read_any(&self, source: Source) -> Lanes<u64> {

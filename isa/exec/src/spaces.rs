@@ -68,8 +68,14 @@ impl Context<'_, '_> {
     pub(crate) fn store_shared(&mut self, attempt: Attempt, lanes: LaneMask, values: &LaneWords) -> Outcome<()> {
         let offsets = self.shared_offsets(attempt, lanes)?;
         for (index, words) in values.iter().enumerate().take(attempt.words()) {
-            for lane in lanes.iter() {
-                attempt.insert(&mut self.block.shared[offsets[lane] as usize / 4 + index], offsets[lane], words[lane]);
+            let shared = self.block.shared.get_mut(index..).unwrap_or_default();
+            if attempt.bytes >= 4 {
+                // A plain store does not wait for the old word to come into the host's cache.
+                lanes.iter().for_each(|lane| shared[offsets[lane] as usize / 4] = words[lane]);
+            } else {
+                let store =
+                    |lane: usize| attempt.insert(&mut shared[offsets[lane] as usize / 4], offsets[lane], words[lane]);
+                lanes.iter().for_each(store);
             }
         }
         Ok(())

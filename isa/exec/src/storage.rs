@@ -1,7 +1,7 @@
 //! The values of one block: its registers, and its shared and local memory.
 
 use bytemuck::Zeroable;
-use warpsim_model::{BlockPlace, LaneMask, Step, WARP_SIZE};
+use warpsim_model::{BlockPlace, LaneMask, Step, WARP_SIZE, WorkingSet, prefetch_after};
 
 use crate::Launch;
 use crate::context::{BlockData, Context, WarpData};
@@ -51,6 +51,26 @@ impl Storage {
             if code.program.functions.len() > 1 {
                 rows[index * code.layout.rows + code.layout.frame.row as usize] = Row::zeroed();
             }
+        }
+    }
+
+    /// Rows are too many, and are fetched for each instruction instead.
+    pub(crate) fn add_working_set(&self, set: &mut WorkingSet) {
+        /// A window's accesses are likely to reach all of so little shared memory.
+        const SHARED_WORDS_PER_WARP: usize = 4 * WARP_SIZE;
+        if self.block.shared.len() <= SHARED_WORDS_PER_WARP * self.warps.len() {
+            set.add(&self.block.shared[..]);
+        }
+        set.add(&self.predicates[..]);
+    }
+
+    /// Asks the host to bring some of a warp's rows into its cache.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, launch: &Launch, warp: usize, rows: &[u16]) {
+        let Some(Row(first)) = self.rows.get(warp * launch.code.layout.rows) else { return };
+        for &row in rows {
+            prefetch_after(&first[0], usize::from(row) * WARP_SIZE);
+            prefetch_after(&first[WARP_SIZE / 2], usize::from(row) * WARP_SIZE);
         }
     }
 

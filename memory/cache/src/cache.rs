@@ -1,9 +1,8 @@
 //! Reads, writes, fills and evictions.
 
-use std::collections::VecDeque;
-
 use warpsim_model::{
-    AccessKind, Bits, Fault, Invalid, LINE_BYTES, Map, Packet, PerKernel, SECTOR_BYTES, Segment, State, Tally, counters,
+    AccessKind, Bits, Fault, Invalid, LINE_BYTES, Map, Packet, PerKernel, Port, SECTOR_BYTES, Segment, State, Tally,
+    WorkingSet, counters,
 };
 
 use crate::mshr::Mshrs;
@@ -61,7 +60,7 @@ pub struct Cache {
     mshrs: Mshrs,
     allocates_on_fill: bool,
     unplaced: Map<u64, Unplaced>,
-    outgoing: VecDeque<Packet>,
+    outgoing: Port<Packet>,
     replacement: Box<dyn Replacement>,
     set_index: Box<dyn SetIndex>,
     dirty_lines: usize,
@@ -85,10 +84,10 @@ impl Cache {
         let mut cache = Self {
             config: config.clone(),
             tags: Tags::new(geometry),
-            mshrs: Mshrs::new(config.mshr_entries, config.mshr_merges),
+            mshrs: Mshrs::new(config),
             allocates_on_fill: config.allocate == Allocate::OnFill,
             unplaced: Map::default(),
-            outgoing: VecDeque::new(),
+            outgoing: Port::unbounded(),
             replacement: policies.replacement.build("replacement", &config.replacement, &geometry)?,
             set_index: policies.set_index.build("set_index", &config.set_index, &geometry)?,
             dirty_lines: 0,
@@ -108,7 +107,6 @@ impl Cache {
 
     /// Looks up a request, which spans one sector if the cache is sectored. An atomic is a read that dirties its data.
     /// `index_address` gives the address from which a new line's set is chosen.
-    #[inline]
     pub fn access(
         &mut self,
         request: &Packet,
@@ -132,14 +130,28 @@ impl Cache {
         Ok(lookup)
     }
 
-    /// Called before a window. If the last was busy, it streams the cache's state into the host's cache, which costs
-    /// much less than missing on it piece by piece. Only speed depends on it.
+    /// Whether it has lately been used so much that fetching all its state costs less than missing on it.
+    fn is_busy(&self) -> bool {
+        const LINES_PER_USE: usize = 64;
+        self.recent_uses * LINES_PER_USE >= self.tags.lines.len()
+    }
+
+    /// Called before a window. If the last was busy, it calls [`Replacement::warm_up`]. Only speed depends on it.
     pub fn warm_up(&mut self) {
-        const LINES_PER_ACCESS: usize = 32;
-        if std::mem::take(&mut self.recent_uses) * LINES_PER_ACCESS >= self.tags.lines.len() {
-            self.tags.prefetch();
+        if self.is_busy() {
             self.replacement.warm_up();
-            self.mshrs.prefetch();
+        }
+        self.recent_uses = 0;
+    }
+
+    #[doc(hidden)]
+    pub fn add_working_set(&self, set: &mut WorkingSet) {
+        self.outgoing.add_working_set(set);
+        self.mshrs.add_working_set(set);
+        if self.is_busy() {
+            self.set_index.add_working_set(set);
+            self.replacement.add_working_set(set);
+            self.tags.add_working_set(set);
         }
     }
 
@@ -164,6 +176,7 @@ impl Cache {
         }
     }
 
+    #[inline(always)]
     fn read(
         &mut self,
         request: &Packet,
@@ -180,11 +193,13 @@ impl Cache {
         }
         let takes_line = lookup == Lookup::Hit || !self.allocates_on_fill;
         let index = takes_line.then(|| self.touch_or_allocate(found, request, index_address)).transpose()?;
-        if lookup != Lookup::Hit {
-            self.mshrs.add(address, sectors, Some(*request));
-        }
-        if matches!(lookup, Lookup::Miss | Lookup::SectorMiss) {
-            self.fetch(index, request, index_address);
+        match lookup {
+            Lookup::Hit => {}
+            Lookup::PendingHit => self.mshrs.join(request),
+            Lookup::Miss | Lookup::SectorMiss => {
+                self.mshrs.start(sectors, request, true);
+                self.fetch(index, request, index_address);
+            }
         }
         match index {
             _ if dirty == 0 => {}
@@ -195,7 +210,7 @@ impl Cache {
     }
 
     /// Sends for a request's data, which has an MSHR. It has a line too, unless lines are allocated on fill.
-    #[inline]
+    #[inline(always)]
     fn fetch(&mut self, index: Option<usize>, cause: &Packet, index_address: &dyn Fn() -> u64) {
         let (address, sectors) = self.fetch_unit(&cause.segment);
         match index.filter(|_| !self.allocates_on_fill) {
@@ -244,19 +259,15 @@ impl Cache {
         let index = takes_line.then(|| self.touch_or_allocate(found, request, index_address)).transpose()?;
         if let Some(index) = index.filter(|_| is_kept) {
             self.mark_dirty(index, request.segment.used_sectors());
-            let line = &mut self.tags.lines[index];
-            for (sector, (written, used)) in line.written.iter_mut().zip(request.segment.used).enumerate() {
-                *written |= used;
-                line.readable |= u8::from(*written == u32::MAX) << sector;
-            }
+            self.tags.write(index, &request.segment.used);
         } else if let Some(index) = found.filter(|_| policy == WritePolicy::Evict) {
             self.drop_sectors(index, sectors);
         }
         if goes_on {
-            self.outgoing.push_back(*request);
+            self.outgoing.send(0, *request);
         }
         if fetches {
-            self.mshrs.add(address, sectors, None);
+            self.mshrs.start(sectors, request, false);
             self.fetch(index, request, index_address);
         }
         self.passed_store_on = goes_on;
@@ -270,7 +281,7 @@ impl Cache {
 
     #[inline]
     fn send_own(&mut self, segment: Segment, kind: AccessKind, cause: &Packet) {
-        self.outgoing.push_back(Packet::new(segment, kind, cause.origin, cause.sm, Self::OWN_TICKET));
+        self.outgoing.send(0, Packet::new(segment, kind, cause.origin, cause.sm, Self::OWN_TICKET));
     }
 
     #[inline]
@@ -283,14 +294,13 @@ impl Cache {
     fn drop_sectors(&mut self, index: usize, sectors: u8) {
         let line = &mut self.tags.lines[index];
         self.dirty_lines -= usize::from(line.dirty != 0 && line.dirty & !sectors == 0);
-        (line.readable, line.dirty) = (line.readable & !sectors, line.dirty & !sectors);
-        Bits(sectors.into()).for_each(|sector| line.written[sector] = 0);
+        line.forget(sectors);
         if line.holds_nothing() {
             self.tags.note_hole(index);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn touch_or_allocate(
         &mut self,
         found: Option<usize>,
@@ -370,7 +380,7 @@ impl Cache {
     /// The head of the miss queue: a fetch, a write-back, or a store that goes on.
     #[inline]
     pub fn take_outgoing(&mut self) -> Option<Packet> {
-        self.outgoing.pop_front()
+        self.outgoing.receive(0)
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Which line of a full set makes room.
 
-use warpsim_model::{NoOptions, Packet, Policies, Policy, State};
+use warpsim_model::{NoOptions, Packet, Policies, Policy, State, WorkingSet};
 
 use crate::CacheGeometry;
 
@@ -64,6 +64,11 @@ impl Recency {
 }
 
 impl Policy for Recency {
+    fn add_working_set(&self, set: &mut WorkingSet) {
+        set.add(&self.rings[..]);
+        set.add(self);
+    }
+
     fn checkpoint(&mut self, state: &mut State) {
         let ends = self.ends as u16;
         let oldest_first = |ring: &[Links]| {
@@ -98,10 +103,6 @@ impl Replacement for Recency {
             way = ring[way].newer.into();
         }
         way
-    }
-
-    fn warm_up(&self) {
-        warpsim_model::prefetch_all(&self.rings);
     }
 
     fn on_resize(&mut self, ways: usize) {

@@ -1,26 +1,43 @@
 //! The tag array. Lines are found through a hash table, so a look-up costs the same for 4 ways and for 256.
 
-use warpsim_model::{ByteMask, State, prefetch_all};
+use warpsim_model::{Bits, ByteMask, SECTOR_BYTES, State, WorkingSet};
 
 use crate::CacheGeometry;
 
-const END: u32 = u32::MAX;
+pub(crate) const END: u32 = u32::MAX;
+/// The empty ways of a set that the next window may well fill.
+const NEXT_WAYS: usize = 4;
+
+#[inline(always)]
+pub(crate) fn bucket_of(address: u64, buckets: &[u32]) -> usize {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    // The top bits of the product spread addresses in a row best.
+    ((((address / SECTOR_BYTES).wrapping_mul(GOLDEN_RATIO) >> 32) * buckets.len() as u64) >> 32) as usize
+}
 
 /// Its sector masks have one bit for each sector.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Line {
     pub(crate) address: u64,
-    pub(crate) written: ByteMask,
     /// The next line of the same bucket.
     next: u32,
     pub(crate) readable: u8,
     pub(crate) dirty: u8,
     pub(crate) fetching: u8,
+    /// The sectors that stores have covered and, in the upper half, those that they have covered only in part.
+    written: u8,
 }
+
+const IN_PART: usize = warpsim_model::SECTORS_PER_LINE;
 
 impl Line {
     pub(crate) fn holds_nothing(&self) -> bool {
         self.readable | self.dirty | self.fetching == 0
+    }
+
+    pub(crate) fn forget(&mut self, sectors: u8) {
+        (self.readable, self.dirty) = (self.readable & !sectors, self.dirty & !sectors);
+        self.written &= !(sectors | sectors << IN_PART);
     }
 }
 
@@ -34,6 +51,8 @@ struct Set {
 
 pub(crate) struct Tags {
     pub(crate) lines: Vec<Line>,
+    /// For each line, the written bytes of the sectors that are written in part. Few are, so it is kept apart.
+    parts: Vec<ByteMask>,
     sets: Vec<Set>,
     buckets: Vec<u32>,
     /// How far apart the sets are in `lines`.
@@ -45,6 +64,7 @@ impl Tags {
     pub(crate) fn new(CacheGeometry { sets, ways }: CacheGeometry) -> Self {
         Self {
             lines: vec![Line::default(); sets * ways],
+            parts: Vec::new(),
             sets: vec![Set::default(); sets],
             buckets: vec![END; (2 * sets * ways).next_power_of_two()],
             stride: ways as u32,
@@ -62,8 +82,7 @@ impl Tags {
 
     #[inline]
     fn bucket(&self, address: u64) -> usize {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        ((address >> 7).wrapping_mul(GOLDEN_RATIO) >> 40) as usize & (self.buckets.len() - 1)
+        bucket_of(address, &self.buckets)
     }
 
     #[inline]
@@ -78,11 +97,49 @@ impl Tags {
         }
     }
 
-    pub(crate) fn prefetch(&self) {
-        prefetch_all(&self.buckets);
-        for (set, lines) in self.sets.iter().zip(self.lines.chunks(self.stride as usize)) {
-            prefetch_all(&lines[..set.filled as usize]);
+    pub(crate) fn add_working_set(&self, working_set: &mut WorkingSet) {
+        working_set.add(&self.sets[..]);
+        working_set.add(&self.buckets[..]);
+        if self.sets.iter().all(|set| set.filled == self.stride) {
+            working_set.add(&self.lines[..]);
+        } else {
+            for (set, lines) in self.sets.iter().zip(self.lines.chunks(self.stride as usize)) {
+                working_set.add(&lines[..lines.len().min(set.filled as usize + NEXT_WAYS)]);
+            }
         }
+    }
+
+    /// Notes the bytes of a store. A sector can be read once stores have covered it.
+    #[inline]
+    pub(crate) fn write(&mut self, index: usize, used: &ByteMask) {
+        let sectors = |has: fn(u32) -> bool| used.iter().rev().fold(0, |all, &bytes| all << 1 | u8::from(has(bytes)));
+        let line = &mut self.lines[index];
+        line.written |= sectors(|bytes| bytes == u32::MAX);
+        let in_part = sectors(|bytes| bytes != 0) & !line.written;
+        if in_part != 0 {
+            self.write_parts(index, in_part, used);
+        }
+        let line = &mut self.lines[index];
+        line.readable |= line.written % (1 << IN_PART);
+    }
+
+    fn write_parts(&mut self, index: usize, sectors: u8, used: &ByteMask) {
+        self.parts.resize(self.lines.len(), ByteMask::default());
+        let before = self.written(index);
+        for sector in Bits(sectors.into()) {
+            let bytes = before[sector] | used[sector];
+            self.parts[index][sector] = bytes;
+            self.lines[index].written |= 1 << (sector + if bytes == u32::MAX { 0 } else { IN_PART });
+        }
+    }
+
+    fn written(&self, index: usize) -> ByteMask {
+        let has = |bit: usize| self.lines[index].written >> bit & 1 != 0;
+        std::array::from_fn(|sector| match (has(sector), has(sector + IN_PART)) {
+            (true, _) => u32::MAX,
+            (_, true) => self.parts[index][sector],
+            _ => 0,
+        })
     }
 
     #[inline]
@@ -144,9 +201,12 @@ impl Tags {
         self.lines[before].next = next;
     }
 
+    fn filled(&self, set: usize) -> std::ops::Range<usize> {
+        self.index(set, 0)..self.index(set, self.sets[set].filled as usize)
+    }
+
     pub(crate) fn dirty_lines(&self) -> Vec<usize> {
-        let filled = |(set, state): (usize, &Set)| self.index(set, 0)..self.index(set, state.filled as usize);
-        self.sets.iter().enumerate().flat_map(filled).filter(|&index| self.lines[index].dirty != 0).collect()
+        (0..self.sets()).flat_map(|set| self.filled(set)).filter(|&index| self.lines[index].dirty != 0).collect()
     }
 
     /// Empties every line, but keeps its place and its fetches.
@@ -154,24 +214,26 @@ impl Tags {
         for (set, lines) in self.sets.iter_mut().zip(self.lines.chunks_mut(self.stride as usize)) {
             set.may_have_hole = true;
             for line in &mut lines[..set.filled as usize] {
-                (line.readable, line.dirty, line.written) = (0, 0, ByteMask::default());
+                (line.readable, line.dirty, line.written) = (0, 0, 0);
             }
         }
     }
 
     pub(crate) fn checkpoint(&mut self, state: &mut State) {
-        let saved = |line: &Line| (line.address, line.readable, line.dirty, line.written);
-        let filled = self.sets.iter().zip(self.lines.chunks(self.stride as usize));
-        let mut sets: Vec<Vec<_>> =
-            filled.map(|(set, lines)| lines[..set.filled as usize].iter().map(saved).collect()).collect();
+        let saved = |index: usize| {
+            let Line { address, readable, dirty, .. } = self.lines[index];
+            (address, readable, dirty, self.written(index))
+        };
+        let mut sets: Vec<Vec<_>> = (0..self.sets()).map(|set| self.filled(set).map(saved).collect()).collect();
         state.keep_each_if("lines", &mut sets, |lines| lines.len() <= self.ways);
         if state.is_restoring() {
             self.clear();
             for (set, lines) in sets.into_iter().enumerate() {
                 for (way, (address, readable, dirty, written)) in lines.into_iter().enumerate() {
                     self.replace(set, way, address);
-                    let line = &mut self.lines[set * self.stride as usize + way];
-                    (line.readable, line.dirty, line.written) = (readable, dirty, written);
+                    let index = self.index(set, way);
+                    self.write(index, &written);
+                    (self.lines[index].readable, self.lines[index].dirty) = (readable, dirty);
                 }
             }
         }

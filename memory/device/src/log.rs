@@ -85,6 +85,14 @@ impl StoreLog {
         self.deliveries.drain(..)
     }
 
+    #[doc(hidden)]
+    pub fn add_working_set(&self, set: &mut warpsim_model::WorkingSet) {
+        if !self.is_empty() {
+            set.add(&*self.newest);
+            set.add(&self.entries[..]);
+        }
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, cycle: Cycle, sector: u64, operation: Operation) {
         let older = std::mem::replace(&mut self.newest[bucket(sector)], self.entries.len() as u32);

@@ -100,7 +100,12 @@ impl BitField {
 
     #[inline]
     fn of(&self, word: u64) -> u64 {
-        self.0.iter().fold(0, |field, (mask, shift)| field | (word & mask) >> shift)
+        let gather = |(mask, shift): &(u64, u32)| (word & mask) >> shift;
+        match &self.0[..] {
+            [only] => gather(only),
+            [low, high] => gather(low) | gather(high),
+            runs => runs.iter().fold(0, |field, run| field | gather(run)),
+        }
     }
 }
 

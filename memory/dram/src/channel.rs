@@ -282,6 +282,14 @@ impl Channel {
         self.counters.of(request.packet.origin.kernel).activates += 1;
     }
 
+    #[doc(hidden)]
+    pub fn add_working_set(&self, set: &mut warpsim_model::WorkingSet) {
+        self.scheduler.add_working_set(set);
+        self.finished.add_working_set(set);
+        set.add(&self.banks[..]);
+        set.add(&self.groups[..]);
+    }
+
     pub fn take_fault(&mut self) -> Option<Fault> {
         if self.queued > 0 && self.hitting | self.missing == 0 && self.scheduler.banks_with_work() == 0 {
             let what = "it holds requests, but offers work for no bank";

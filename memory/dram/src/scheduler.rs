@@ -48,6 +48,12 @@ impl FirstReady {
 
 impl Policy for FirstReady {
     fn checkpoint(&mut self, _: &mut State) {}
+
+    fn add_working_set(&self, set: &mut warpsim_model::WorkingSet) {
+        self.queues.iter().for_each(|queue| set.add(queue.as_slices().0));
+        set.add(&self.queues[..]);
+        set.add(self);
+    }
 }
 
 impl DramScheduler for FirstReady {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use warpsim_model::{
-    AccessKind, LINE_BYTES, LaneMask, Lanes, Policies, Policy, SECTOR_BYTES, SECTORS_PER_LINE, Segment, State,
-    WARP_SIZE,
+    AccessKind, ByteMask, LINE_BYTES, LaneMask, Lanes, Policies, Policy, SECTOR_BYTES, SECTORS_PER_LINE, Segment,
+    State, WARP_SIZE,
 };
 
 use crate::access_list::ListCoalescer;
@@ -129,9 +129,16 @@ impl Coalescer for BySegment {
 fn part_of_sector(sector: u64, bytes: &Range<u64>) -> Segment {
     let address = sector * SECTOR_BYTES;
     let (skipped, covered) = (bytes.start.saturating_sub(address), (bytes.end - address).min(SECTOR_BYTES));
-    let mut used = [0; SECTORS_PER_LINE];
-    used[sector as usize % SECTORS_PER_LINE] = ((1u64 << covered) - (1 << skipped)) as u32;
+    let used = in_sector(sector as usize % SECTORS_PER_LINE, ((1u64 << covered) - (1 << skipped)) as u32);
     Segment { address, used, bytes: SECTOR_BYTES as u8 }
+}
+
+/// Some bytes of one sector of a line.
+#[inline(always)]
+fn in_sector(sector: usize, bytes: u32) -> ByteMask {
+    // Writing one word of the mask and then copying all of it would stall the host.
+    const SECTORS: [ByteMask; SECTORS_PER_LINE] = [[!0, 0, 0, 0], [0, !0, 0, 0], [0, 0, !0, 0], [0, 0, 0, !0]];
+    SECTORS[sector].map(|all| all & bytes)
 }
 
 /// The segments of one part of a warp, from `first` on.
@@ -182,8 +189,7 @@ impl Gathered<'_> {
             return;
         }
         self.highest = self.highest.max(address + 1);
-        let used = std::array::from_fn(|other| if other == sector { used } else { 0 });
-        self.segments.push(Segment { address, used, bytes: self.size as u8 });
+        self.segments.push(Segment { address, used: in_sector(sector, used), bytes: self.size as u8 });
     }
 }
 

@@ -114,6 +114,12 @@ impl L1 {
         }
     }
 
+    pub(crate) fn add_working_set(&self, set: &mut warpsim_model::WorkingSet) {
+        self.banks.iter().for_each(|bank| bank.stages.add_working_set(set));
+        set.add(&self.banks[..]);
+        self.cache.add_working_set(set);
+    }
+
     pub(crate) fn drain_counters(&mut self, tally: &mut Tally) {
         self.cache.drain_counters("l1d_", tally);
         self.counters.drain("l1d_", tally);

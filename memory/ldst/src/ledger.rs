@@ -75,6 +75,18 @@ impl Ledger {
         }
     }
 
+    pub(crate) fn add_working_set(&self, set: &mut warpsim_model::WorkingSet) {
+        for plan in self.plans.iter().filter(|plan| plan.next_segment < plan.segments.len()) {
+            set.add(&plan.segments[plan.next_segment..]);
+        }
+        // The next to be opened.
+        for plan in self.free.iter().rev().take(8).map(|&plan| &self.plans[plan as usize]) {
+            set.add(&plan.segments[..]);
+        }
+        set.add(&self.plans[..]);
+        set.add(&self.free[..]);
+    }
+
     /// Moves texture fetches on. The filter holds one of each, until `latency` cycles after its last texel.
     pub(crate) fn filter(&mut self, now: Cycle, latency: Cycle, core: &mut impl Core) {
         while let Some(plan) = self.fetching_texels.pop_front_if(|plan| self.plans[*plan as usize].outstanding == 1) {

@@ -166,6 +166,11 @@ impl Planner {
         Ok(())
     }
 
+    pub(crate) fn add_working_set(&self, set: &mut warpsim_model::WorkingSet) {
+        self.coalescer.add_working_set(set);
+        self.shared_banks.add_working_set(set);
+    }
+
     pub(crate) fn checkpoint(&mut self, state: &mut State) {
         state.policy("coalescer", &mut *self.coalescer);
         state.policy("shared_banks", &mut *self.shared_banks);

@@ -40,34 +40,53 @@ impl Default for Options {
 struct ByWord(Options);
 
 impl ByWord {
+    /// For the usual patterns, which need no search for the words that a bank has seen. Each lane reaches `extent` bytes
+    /// beyond its address.
+    #[inline]
+    fn plain_passes(&self, lanes: LaneMask, accesses: &LaneAccesses<'_>, extent: u64) -> Option<u32> {
+        let (mut addresses, banks) = (accesses.addresses.map(|address| address as u32), self.0.banks as u32);
+        let first = addresses[lanes.lowest()?];
+        // A lane that repeats another changes nothing.
+        (!lanes).iter().for_each(|lane| addresses[lane] = first);
+        let (mut spread, mut straddles) = (0, 0);
+        for address in addresses {
+            let last = address.wrapping_add(extent as u32);
+            (spread, straddles) = (spread | (address ^ first), straddles | (address ^ last));
+        }
+        if spread | straddles < 4 * banks {
+            return Some(1);
+        }
+        if straddles >= 4 {
+            return None;
+        }
+        // A word is new to its bank if it is above all that came before, and is not if it is the highest of them.
+        let (mut ends, mut load, mut passes) = ([0; MAX_BANKS], [0u8; MAX_BANKS], 1);
+        for word in addresses.map(|address| address / 4) {
+            let bank = (word & (banks - 1)) as usize % MAX_BANKS;
+            let end = std::mem::replace(&mut ends[bank], word + 1);
+            if end != 0 && end != word + 1 {
+                if end > word {
+                    return None;
+                }
+                load[bank] += 1;
+                passes = passes.max(1 + load[bank]);
+            }
+        }
+        Some(passes.into())
+    }
+
     fn part_passes(&self, lanes: LaneMask, accesses: &LaneAccesses<'_>) -> u32 {
         let Options { banks, limited_broadcast, first_word_only, atomics_serialize, .. } = self.0;
-        let Some(first) = lanes.lowest() else { return 0 };
+        if lanes.is_empty() {
+            return 0;
+        }
         let counts_lanes = atomics_serialize && accesses.kind == AccessKind::Atomic;
         let extent = if first_word_only { 0 } else { u64::from(accesses.bytes) - 1 };
-        if !counts_lanes && !limited_broadcast {
-            // Words within one row of the banks cannot conflict, and that is the usual case.
-            let spread = |spread, address: &u64| {
-                spread | address ^ accesses.addresses[first] | (address + extent) ^ accesses.addresses[first]
-            };
-            let spread = match lanes {
-                LaneMask::ALL => accesses.addresses.iter().fold(0, spread),
-                _ => lanes.iter().map(|lane| &accesses.addresses[lane]).fold(0, spread),
-            };
-            if spread < 4 * banks as u64 {
-                return 1;
-            }
-            // Nor can they if no bank is asked for two different ones.
-            let (mut word_of, mut clash) = ([0u32; MAX_BANKS], 0);
-            let word = |lane: usize| (accesses.addresses[lane] / 4) as u32;
-            lanes.iter().for_each(|lane| word_of[word(lane) as usize & (banks - 1) & (MAX_BANKS - 1)] = word(lane));
-            for lane in lanes.iter() {
-                let last = ((accesses.addresses[lane] + extent) / 4) as u32;
-                clash |= word_of[word(lane) as usize & (banks - 1) & (MAX_BANKS - 1)] ^ word(lane) | last ^ word(lane);
-            }
-            if clash == 0 {
-                return 1;
-            }
+        if !counts_lanes
+            && !limited_broadcast
+            && let Some(passes) = self.plain_passes(lanes, accesses, extent)
+        {
+            return passes;
         }
 
         // The distinct words, each with its number of lanes and the previous one of its bank.

@@ -5,7 +5,7 @@ mod side_caches;
 use warpsim_cache::{Cache, CachePolicies};
 use warpsim_model::{
     AccessKind, Cycle, Fault, Invalid, NEVER, Packet, PerKernel, Port, State, Stepping, Tally, WarpAccess, WarpSet,
-    WarpSlot, counters,
+    WarpSlot, WorkingSet, counters,
 };
 
 use self::side_caches::{FIRST_CACHE_TICKET, SideCaches};
@@ -216,11 +216,14 @@ impl LoadStoreUnit {
             self.writing_back = None;
             self.ledger.settle(piece, core);
         }
-        let waiting = [self.shared_pipeline.next_arrival() <= now, self.direct.is_some(), self.l1.cache.has_filled()];
-        if waiting == [false; 3] {
+        let waiting = u32::from(self.shared_pipeline.next_arrival() <= now)
+            | u32::from(self.direct.is_some()) << 1
+            | u32::from(self.l1.cache.has_filled()) << 2;
+        if waiting == 0 {
             return;
         }
-        let client = (self.first_client..).map(|turn| turn % 3).find(|&client| waiting[client]).unwrap_or_default();
+        let after_first = waiting >> self.first_client << self.first_client;
+        let client = if after_first == 0 { waiting } else { after_first }.trailing_zeros() as usize;
         self.first_client = client + 1;
         self.writing_back = match client {
             0 => self.shared_pipeline.receive(now).map(Piece::one),
@@ -305,10 +308,18 @@ impl LoadStoreUnit {
         self.ledger.settle(Piece::one(index), core);
     }
 
-    /// Brings the unit's state into the host's cache before a window. Only speed depends on it.
+    /// Called before a window. Only speed depends on it.
     pub fn warm_up(&mut self) {
-        warpsim_model::prefetch_all(&self.ledger.plans);
         self.l1.cache.warm_up();
+    }
+
+    #[doc(hidden)]
+    pub fn add_working_set(&self, set: &mut WorkingSet) {
+        self.ledger.add_working_set(set);
+        self.planner.add_working_set(set);
+        self.shared_pipeline.add_working_set(set);
+        self.replies.add_working_set(set);
+        self.l1.add_working_set(set);
     }
 
     /// Starts counting for each instruction.
@@ -335,7 +346,7 @@ impl LoadStoreUnit {
     }
 
     pub fn take_fault(&mut self) -> Option<Fault> {
-        self.l1.cache.take_fault().or_else(|| self.side_caches.iter_mut().find_map(|cache| cache.take_fault()))
+        self.l1.cache.take_fault().or_else(|| self.side_caches.take_fault())
     }
 
     /// It has no work.

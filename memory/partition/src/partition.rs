@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use warpsim_cache::CachePolicies;
 use warpsim_dram::{AddressMap, BankRow, Channel, DramPolicies, DramRequest};
-use warpsim_model::{AccessKind, Cycle, Fault, Invalid, NEVER, Packet, Port, State, Stepping, Tally};
+use warpsim_model::{
+    AccessKind, Cycle, Fault, Invalid, NEVER, Packet, Port, Prefetcher, State, Stepping, Tally, WorkingSet,
+};
 
 use crate::{MemoryConfig, MemoryModel, PartitionClocks, Slice};
 
@@ -91,11 +93,22 @@ impl Partition {
 
     /// Runs a window of core cycles.
     pub fn run(&mut self, window: &Range<Cycle>, stepping: Stepping) -> Result<(), Fault> {
+        self.run_prefetching(&mut Prefetcher::default(), window, stepping)
+    }
+
+    #[doc(hidden)]
+    pub fn run_prefetching(
+        &mut self,
+        prefetcher: &mut Prefetcher<'_>,
+        window: &Range<Cycle>,
+        stepping: Stepping,
+    ) -> Result<(), Fault> {
         let (mut l2, mut dram) = (self.clocks.core_to_l2.span(window), self.clocks.core_to_dram.span(window));
         let dram_to_l2 = self.clocks.l2_to_dram.inverse();
         self.slices.iter_mut().for_each(|slice| slice.cache.warm_up());
         let (mut l2_work, mut dram_work) = (self.next_l2_work(), self.next_dram_work());
         loop {
+            prefetcher.tick();
             let (l2_next, dram_next) = (stepping.next(l2.start, l2_work), stepping.next(dram.start, dram_work));
             // Where edges coincide, DRAM goes first.
             let dram_as_l2 = if dram_next < dram.end { dram_to_l2.at_or_after(dram_next) } else { NEVER };
@@ -165,6 +178,15 @@ impl Partition {
         }
         (self.next_slice, self.credits) = (slice + 1, self.credits - 1);
         self.delay.send(now + self.latency, DramRequest::new(packet, slice as u8, bank as u8, row));
+    }
+
+    #[doc(hidden)]
+    pub fn add_working_set(&self, set: &mut WorkingSet) {
+        set.add(self);
+        set.add(&self.slices[..]);
+        self.delay.add_working_set(set);
+        self.channel.add_working_set(set);
+        self.slices.iter().for_each(|slice| slice.add_working_set(set));
     }
 
     /// Puts sectors of a line into one of the slices, as a copy from the host does.

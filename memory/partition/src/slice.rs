@@ -6,7 +6,7 @@ use warpsim_cache::{Cache, CachePolicies, Lookup};
 use warpsim_dram::AddressMap;
 use warpsim_model::{
     AccessKind, Bits, Cycle, Invalid, NEVER, Packet, PerKernel, Port, SECTOR_BYTES, SECTORS_PER_LINE, Stall, State,
-    Tally, counters, keep,
+    Tally, WorkingSet, counters, keep,
 };
 
 use crate::{MemoryConfig, PartitionClocks};
@@ -90,7 +90,7 @@ impl Slice {
             while let Some(refusal) = refusing.next_if(|refusal| refusal.start <= now) {
                 now = now.max(refusal.end);
             }
-            let Some(packet) = (now < window.end).then(|| self.arrivals.receive(now)).flatten() else { break };
+            let Some(packet) = self.arrivals.peek(now).filter(|_| now < window.end) else { break };
             self.admit_at = now + 1;
             let mut delay = |packet| {
                 let at = self.leave_delay_at.max(now + self.latency + 1);
@@ -98,7 +98,8 @@ impl Slice {
                 self.requests.send(at, packet);
             };
             if !self.cache.is_sectored() || u64::from(packet.segment.bytes) == SECTOR_BYTES {
-                delay(packet);
+                delay(*packet);
+                self.arrivals.take();
                 continue;
             }
             // Nobody waits for a write-back, so its clean sectors need no answer.
@@ -106,10 +107,11 @@ impl Slice {
             for sector in
                 Bits(if is_write_back { packet.segment.used_sectors() } else { packet.segment.sectors() }.into())
             {
-                let mut part = packet;
+                let mut part = *packet;
                 part.segment = packet.segment.sector(sector);
                 delay(part);
             }
+            self.arrivals.take();
         }
         self.refusing.clear();
     }
@@ -209,6 +211,13 @@ impl Slice {
     /// Lets a refused request try again, after the cache was changed from outside.
     pub(crate) fn retry(&mut self) {
         self.is_refused = false;
+    }
+
+    pub(crate) fn add_working_set(&self, set: &mut WorkingSet) {
+        [&self.requests, &self.replies, &self.to_dram, &self.from_dram]
+            .iter()
+            .for_each(|port| port.add_working_set(set));
+        self.cache.add_working_set(set);
     }
 
     pub(crate) fn checkpoint(&mut self, state: &mut State) {

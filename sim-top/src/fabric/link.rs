@@ -23,6 +23,8 @@ pub(super) struct Link {
     pub(super) network: Box<dyn Network>,
     pub(super) in_flight: usize,
     input_depth: usize,
+    /// Scratch space for an input's packets.
+    addressed: Vec<(Cycle, Envelope)>,
     /// Whether it has delivered a packet since [`Self::is_stuck`] last looked.
     has_delivered: bool,
     /// Since when that has found it holding packets for which there is room.
@@ -31,7 +33,7 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(network: Box<dyn Network>, input_depth: usize) -> Self {
-        Self { network, in_flight: 0, input_depth, has_delivered: false, stalled_since: None }
+        Self { network, in_flight: 0, input_depth, addressed: Vec::new(), has_delivered: false, stalled_since: None }
     }
 
     /// How many packets an input's sender may send in the coming window.
@@ -46,17 +48,17 @@ impl Link {
         input: usize,
         sent: &mut Port<Packet>,
         counters: &mut PerKernel<FabricCounters>,
-        mut address: impl FnMut(Cycle, Packet, &mut FabricCounters) -> (Cycle, Envelope),
+        mut address: impl FnMut(Cycle, &Packet, &mut FabricCounters) -> (Cycle, Envelope),
     ) {
-        let mut backlog = self.network.backlog(input);
-        let depth = self.input_depth.max(backlog);
-        while let Some((at, packet)) = sent.take() {
+        let room = self.input_depth.saturating_sub(self.network.backlog(input));
+        self.addressed.clear();
+        sent.take_all(|at, packet| {
             let counters = counters.of(packet.origin.kernel);
-            let (at, envelope) = address(at, packet, counters);
-            self.network.inject(input, at, envelope);
-            (self.in_flight, backlog) = (self.in_flight + 1, backlog + 1);
-            counters.overshoot += u64::from(backlog > depth);
-        }
+            counters.overshoot += u64::from(self.addressed.len() >= room);
+            self.addressed.push(address(at, packet, counters));
+        });
+        self.network.inject_all(input, &self.addressed);
+        self.in_flight += self.addressed.len();
     }
 
     pub(super) fn next_work(&self) -> Cycle {
@@ -101,9 +103,9 @@ impl Link {
 pub(super) trait Outputs {
     fn port(&mut self, output: usize) -> Option<&mut Port<Packet>>;
 
-    /// Wakes the receiver, and returns when it can take a packet that got through in network cycle `at`. `None` if
-    /// the packet is not for it.
-    fn wake(&mut self, output: usize, at: Cycle, packet: &Packet) -> Option<Cycle>;
+    /// Hands over a packet that got through in network cycle `at`, and wakes the receiver. `None` if that has no room,
+    /// or the packet is not for it.
+    fn deliver(&mut self, output: usize, at: Cycle, packet: &Packet) -> Option<()>;
 }
 
 /// Holds a network to its contract.
@@ -120,13 +122,11 @@ impl<O: Outputs> Receivers for Checked<'_, O> {
     }
 
     fn deliver(&mut self, output: usize, at: Cycle, packet: Packet) {
-        let is_sound = *self.in_flight > 0 && at >= self.first_cycle && self.has_room(output);
-        match (is_sound.then(|| self.outputs.wake(output, at, &packet)).flatten(), self.outputs.port(output)) {
-            (Some(arrival), Some(port)) => {
-                port.send(arrival, packet);
-                *self.in_flight -= 1;
-            }
-            _ => self.is_broken = true,
+        let is_sound = *self.in_flight > 0 && at >= self.first_cycle;
+        if is_sound && self.outputs.deliver(output, at, &packet).is_some() {
+            *self.in_flight -= 1;
+        } else {
+            self.is_broken = true;
         }
     }
 }

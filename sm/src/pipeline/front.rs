@@ -1,9 +1,10 @@
 //! Fetch and decode, and keeping track of which slots could issue.
 
-use warpsim_model::{Cycle, Fault, Pc, WarpSet, WarpSlot};
+use warpsim_model::{Cycle, Fault, LaneMask, Member, Pc, WarpSet, WarpSlot};
 use warpsim_warp_state::Dependencies;
 
 use super::{Core, Sm};
+use crate::config::UNIT_KINDS;
 
 /// With a formation, a scheduler is given groups until it has this many that are not blocked. More would only leave
 /// the pool before they are full.
@@ -23,8 +24,16 @@ impl Core {
     #[inline]
     pub(super) fn withdraw(&mut self, slot: WarpSlot) {
         let (slots, others) = (&mut self.slots, !WarpSet::only(slot));
-        slots.ready_for.iter_mut().for_each(|ready| *ready &= others);
-        (slots.ready, slots.blocked) = (slots.ready & others, slots.blocked & others);
+        slots.ready_for[usize::from(self.kinds[slot.index()]) % UNIT_KINDS] &= others;
+        [&mut slots.ready, &mut slots.shut_out, &mut slots.blocked].into_iter().for_each(|set| *set &= others);
+    }
+
+    /// A kind's slots in the issue register have changed.
+    #[inline]
+    pub(super) fn note_room(&mut self, kind: usize) {
+        let (slots, kind) = (&mut self.slots, kind % UNIT_KINDS);
+        slots.shut_out =
+            (slots.shut_out - slots.ready_for[kind]) | slots.ready_for[kind] & self.collectors.shut_out(kind);
     }
 
     /// Works out whether a slot that is not ready has become so.
@@ -51,28 +60,54 @@ impl Core {
                 Some(self.threads.broken_reconvergence("it offered a group that is empty, or outside the code"));
             return;
         };
+        self.kinds[slot.index()] = self.classes[instruction.class as usize].0;
+        if self.is_plain {
+            return self.review_plain(slot);
+        }
         let mut is_clear = true;
         for &member in group.members {
-            is_clear &= !self.holds.held.contains(member.warp) && self.dependencies.is_clear(member, instruction);
+            is_clear &= !self.holds.held.contains(member.warp) && self.hazards.is_clear(member, instruction);
         }
         if let Some(tracking) = &self.tracking {
             is_clear &= !group.members.iter().any(|&member| tracking.is_in_flight(member, head));
         }
-        slots.awaiting_load.remove(slot);
-        if !is_clear && !group.members.iter().all(|&member| self.loads.is_clear(member, instruction)) {
-            slots.awaiting_load.insert(slot);
+        let awaits_load =
+            !is_clear && !group.members.iter().all(|&member| self.hazards.loads.is_clear(member, instruction));
+        self.classify(slot, is_clear, awaits_load);
+    }
+
+    /// The slot's buffer starts with its warp's next instruction.
+    #[inline(always)]
+    fn review_plain(&mut self, slot: WarpSlot) {
+        let member = Member { warp: slot, lanes: LaneMask::ALL };
+        let instruction = &self.threads.warps[slot.index()].descriptors[self.buffers[slot.index()].next_pc() as usize];
+        let is_clear = self.hazards.is_clear(member, instruction) && !self.holds.held.contains(slot);
+        self.classify(slot, is_clear, !is_clear && !self.hazards.loads.is_clear(member, instruction));
+    }
+
+    #[inline(always)]
+    fn classify(&mut self, slot: WarpSlot, is_ready: bool, awaits_load: bool) {
+        let (slots, only) = (&mut self.slots, WarpSet::only(slot));
+        slots.awaiting_load = (slots.awaiting_load - only) | if awaits_load { only } else { WarpSet::EMPTY };
+        if !is_ready {
+            return slots.blocked |= only;
         }
-        let (only, kind) = (WarpSet::only(slot), usize::from(self.classes[instruction.class as usize].0));
-        let ready = if is_clear { only } else { WarpSet::EMPTY };
-        (slots.ready, slots.blocked) = (slots.ready | ready, slots.blocked | (only - ready));
-        slots.ready_for[kind] |= ready;
+        let kind = usize::from(self.kinds[slot.index()]) % UNIT_KINDS;
+        (slots.ready, slots.blocked) = (slots.ready | only, slots.blocked - only);
+        slots.ready_for[kind] |= only;
+        slots.shut_out |= only & self.collectors.shut_out(kind);
+    }
+
+    /// A blocked slot still offers what it did when it was last reviewed.
+    #[inline(always)]
+    pub(super) fn review_blocked(&mut self, slot: WarpSlot) {
+        if self.is_plain { self.review_plain(slot) } else { self.review(slot) }
     }
 
     /// Something that these warps may have been waiting for has happened.
-    #[inline]
     pub(super) fn wake(&mut self, warps: WarpSet) {
         let slots = if self.forms_groups { self.slots.blocked } else { self.slots.blocked & warps };
-        slots.iter().for_each(|slot| self.review(slot));
+        slots.iter().for_each(|slot| self.review_blocked(slot));
     }
 
     /// These warps are held now, or run other threads: what their slots offered may no longer hold.

@@ -30,7 +30,7 @@ impl Sm {
         let core = &self.core;
         let members = core.threads.reconvergence.group(slot).map_or(&[][..], |group| group.members);
         let instruction = core.threads.warps[warp.index()].descriptors.get(pc as usize);
-        let is_clear = |member: &Member| instruction.is_none_or(|next| core.dependencies.is_clear(*member, next));
+        let is_clear = |member: &Member| instruction.is_none_or(|next| core.hazards.is_clear(*member, next));
         let tracking =
             core.tracking.as_ref().filter(|pool| members.iter().any(|&member| pool.is_in_flight(member, pc)));
         let is_busy = members.iter().any(|member| core.busy.contains(member.warp));

@@ -92,7 +92,7 @@ impl Holds {
 impl Sm {
     /// Holds a warp for as long as the instruction that it has just executed demands.
     #[inline]
-    pub(super) fn hold_for(&mut self, member: Member, pc: Pc, executed: Executed, now: Cycle, outcome: &mut Outcome) {
+    pub(super) fn hold_for(&mut self, member: Member, pc: Pc, executed: &Executed, now: Cycle, outcome: &mut Outcome) {
         let (core, only) = (&mut self.core, WarpSet::only(member.warp));
         let (holds, has_log) = (&mut core.holds, !core.threads.log.is_empty());
         let when = |condition: bool| if condition { only } else { WarpSet::EMPTY };
@@ -179,6 +179,7 @@ impl Sm {
     fn release_holds(&mut self) {
         let released = self.core.holds.update();
         self.core.wake(released);
+        self.quiet_until = 0;
     }
 
     /// Hands back a request that was made in cycle `now`, with its answers.

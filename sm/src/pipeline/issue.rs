@@ -3,16 +3,18 @@
 use warpsim_device_memory::DeviceMemory;
 use warpsim_ldst::{Handle, Owner};
 use warpsim_model::{
-    AccessKind, Bits, CacheHint, Cycle, Effect, Fault, IssueView, LaneMask, Member, NEVER, OpClass, Pc, Site,
+    AccessKind, CacheHint, Cycle, Effect, Fault, Group, IssueView, LaneMask, Member, NEVER, OpClass, Pc, Site,
     WARP_SIZE, WarpAccess, WarpSet, WarpSlot,
 };
+use warpsim_scheduler::SchedulerUnit;
 use warpsim_warp_state::Dependencies;
 
+use super::back::memory_ticket;
 use super::{InFlight, Sm};
 use crate::Unit;
 use crate::activity::Issue;
-use crate::collectors::{BankReads, Issued, slots_of};
-use crate::config::{MAX_WIDTH, UNIT_KINDS};
+use crate::collectors::{BankReads, Issued};
+use crate::config::MAX_WIDTH;
 use crate::units::RIDER_DELAY;
 
 /// What executing a group's members has added up to.
@@ -30,39 +32,30 @@ pub(super) struct Outcome {
 impl Sm {
     /// A scheduler's ready slots whose unit has room in the issue register.
     #[inline]
-    pub(super) fn candidates(&self, scheduler: usize) -> WarpSet {
-        let (slots, latches) = (&self.core.slots, &self.core.collectors.issue);
-        let (mut candidates, free) = (slots.ready & self.schedulers[scheduler].warps(), latches.free_for(scheduler));
-        // Only a kind that has an instruction waiting can be full, and mostly none has.
-        for kind in Bits(latches.taken_from(scheduler)).map(|slot| slot / MAX_WIDTH % UNIT_KINDS) {
-            candidates -= if free & slots_of(kind) == 0 { slots.ready_for[kind] } else { WarpSet::EMPTY };
-        }
-        candidates
-    }
-
-    #[inline]
-    pub(super) fn can_issue(&self) -> bool {
-        !self.core.slots.ready.is_empty() && (0..self.schedulers.len()).any(|index| !self.candidates(index).is_empty())
+    fn candidates(&self, scheduler: usize) -> WarpSet {
+        self.core.slots.candidates() & self.own[scheduler % MAX_WIDTH]
     }
 
     #[inline]
     pub(super) fn issue(&mut self, now: Cycle, memory: &DeviceMemory) -> Result<(), Fault> {
         self.core.flush_stale();
         let is_woken = self.scheduler_wake <= now && !self.core.threads.live.is_empty();
-        if self.core.slots.ready.is_empty() && !is_woken {
+        if self.core.slots.candidates().is_empty() && !is_woken {
             return Ok(());
         }
         // The scheduler that goes first rotates.
         let count = self.schedulers.len();
         let mut index = if count.is_power_of_two() { now as usize & (count - 1) } else { now as usize % count };
-        self.scheduler_wake = NEVER;
         for _ in 0..count {
             let ready = self.candidates(index);
             if !ready.is_empty() || is_woken && self.schedulers[index].wake() <= now {
                 self.schedule(index, ready, now, memory)?;
+                self.scheduler_wake = self.scheduler_wake.min(self.schedulers[index].wake());
             }
-            self.scheduler_wake = self.scheduler_wake.min(self.schedulers[index].wake());
             index = if index + 1 == count { 0 } else { index + 1 };
+        }
+        if self.scheduler_wake != NEVER {
+            self.scheduler_wake = self.schedulers.iter().map(SchedulerUnit::wake).fold(NEVER, Cycle::min);
         }
         Ok(())
     }
@@ -125,15 +118,15 @@ impl Sm {
         memory: &DeviceMemory,
     ) -> Result<(usize, usize), Fault> {
         let core = &mut self.core;
-        let group = core.threads.reconvergence.group(slot).filter(|group| !group.members.is_empty());
-        let group = group.ok_or_else(|| core.threads.broken_reconvergence("it took back a group without cause"))?;
-        let (pc, first) = (group.pc, group.members[0]);
+        let Some(Group { pc, members: group @ &[first, ..] }) = core.threads.reconvergence.group(slot) else {
+            return Err(core.threads.broken_reconvergence("it took back a group without cause"));
+        };
         let mut outcome = Outcome { ticket: core.in_flight.vacant_key(), ..Outcome::default() };
         let (mut warps, mut tracker, mut size) = (WarpSet::only(first.warp), None, WARP_SIZE);
         if let Some(tracking) = &mut core.tracking {
             let mut members = std::mem::take(&mut core.members);
             members.clear();
-            members.extend_from_slice(group.members);
+            members.extend_from_slice(group);
             tracker = Some(tracking.register(core.threads.warps[first.warp.index()].origin.kernel, pc, &members)?);
             (warps, size) = (
                 members.iter().map(|member| member.warp).collect(),
@@ -160,7 +153,12 @@ impl Sm {
         if class == OpClass::Memory {
             handle = Some(self.prepare_access(
                 first,
-                Owner { ticket: outcome.ticket as u32, warps, origin, instruction: site.instruction },
+                Owner {
+                    ticket: memory_ticket(outcome.ticket, bank_write),
+                    warps,
+                    origin,
+                    instruction: site.instruction,
+                },
                 &outcome,
             )?);
         } else {
@@ -188,7 +186,8 @@ impl Sm {
         self.sequence += 1;
         match scheduler {
             Some(scheduler) => {
-                core.collectors.accept(kind.into(), scheduler, Issued::new(self.sequence, outcome.ticket), reads)
+                core.collectors.accept(kind.into(), scheduler, Issued::new(self.sequence, outcome.ticket), reads);
+                core.note_room(kind.into());
             }
             None => self.units.occupy(0, outcome.ticket, cost.latency + RIDER_DELAY, now),
         }
@@ -233,10 +232,16 @@ impl Sm {
         outcome: &mut Outcome,
     ) -> Result<(), Fault> {
         let core = &mut self.core;
-        let executed = core.threads.execute(member, pc, now, memory)?;
+        // Copying all of a result that has just been written field by field would stall the host.
+        let result = core.threads.execute(member, pc, now, memory);
+        let executed = match &result {
+            Ok(executed) => executed,
+            Err(_) => return result.map(drop),
+        };
+        core.threads.move_on(member, pc, executed);
         let home = &core.threads.warps[member.warp.index()];
         let instruction = &home.descriptors[pc as usize];
-        core.dependencies.reserve(member, instruction);
+        core.hazards.reserve(member, instruction);
         core.in_flight_of[member.warp.index()] += 1;
         core.busy.insert(member.warp);
         outcome.lanes = executed.lanes;
@@ -246,10 +251,10 @@ impl Sm {
             let access = &mut core.threads.details.access;
             home.local.apply(access);
             if access.lanes() != access.shared {
-                core.loads.reserve(member, instruction);
+                core.hazards.loads.reserve(member, instruction);
             }
         }
-        if executed.effect != Effect::None {
+        if !matches!(executed.effect, Effect::None) {
             self.hold_for(member, pc, executed, now, outcome);
         }
         Ok(())

@@ -2,7 +2,6 @@
 
 use smallvec::SmallVec;
 use warpsim_model::{BlockSpan, Cycle, KernelId, MAX_WARPS, PerKernel, Tally, WarpSet, WarpSlot, counters};
-use warpsim_warp_state::Dependencies;
 
 use super::Sm;
 use crate::BlockStart;
@@ -69,8 +68,7 @@ impl Sm {
         residents.unretired |= warps;
         for warp in warps.iter() {
             (residents.since[warp.index()], residents.warps_created) = (now, residents.warps_created + 1);
-            core.dependencies.start(warp, register_names);
-            core.loads.start(warp, register_names);
+            core.hazards.start(warp, register_names);
             core.slots.parked.remove(warp);
             if !core.forms_groups {
                 core.ages[warp.index()] = residents.warps_created;

@@ -47,11 +47,11 @@ impl Core {
 
 impl Sm {
     /// Why a scheduler would not issue now, and the slots that this applies to.
-    #[inline]
+    #[inline(always)]
     fn blame(&self, scheduler: usize) -> (SlotUse, WarpSet) {
-        let (Core { slots, holds, threads, .. }, own) = (&self.core, self.schedulers[scheduler].warps());
+        let (Core { slots, holds, .. }, own) = (&self.core, self.own[scheduler % MAX_WIDTH]);
         if slots.ready.intersects(own) {
-            let (candidates, for_memory) = (self.candidates(scheduler), slots.ready_for[Unit::Memory as usize] & own);
+            let (candidates, for_memory) = (slots.candidates() & own, slots.ready_for[Unit::Memory as usize] & own);
             return match () {
                 () if !candidates.is_empty() => (SlotUse::NotSelected, candidates),
                 () if !for_memory.is_empty() => (SlotUse::MemoryThrottle, for_memory),
@@ -62,9 +62,13 @@ impl Sm {
             };
         }
         let loading = (slots.awaiting_load & slots.blocked | holds.copying) & own;
-        if !loading.is_empty() {
-            return (SlotUse::LongScoreboard, loading);
-        }
+        if loading.is_empty() { self.blame_waiting(own) } else { (SlotUse::LongScoreboard, loading) }
+    }
+
+    /// For a scheduler with no warp that is ready or that waits for a load.
+    #[inline(never)]
+    fn blame_waiting(&self, own: WarpSet) -> (SlotUse, WarpSet) {
+        let Core { slots, holds, threads, .. } = &self.core;
         let (live, held) = (threads.live & own, holds.held - holds.calling - holds.sleeping);
         // With a formation, slots hold groups, while holds and barriers still belong to the warps.
         let (at_barrier, diverged, fetching) = match self.core.forms_groups {
@@ -87,7 +91,6 @@ impl Sm {
     }
 
     /// Counts the cycles before `end`. It is called before anything changes the state of a warp.
-    #[inline]
     pub(super) fn count_stalls(&mut self, end: Cycle) {
         let cycles = end.saturating_sub(self.stalls.counted_to);
         self.stalls.counted_to += cycles;
@@ -95,12 +98,22 @@ impl Sm {
             return;
         }
         let is_profiled = self.core.is_profiled();
+        let Some(kernel) = self.residents.only_kernel().filter(|_| !is_profiled) else {
+            return self.count_stalls_by_site(cycles, is_profiled);
+        };
+        let count = self.schedulers.len().min(MAX_WIDTH);
+        for scheduler in 0..count {
+            self.stalls.latest[scheduler] = (self.blame(scheduler).0, kernel);
+        }
+        let counts = &mut self.core.activity.counters.of(kernel).slots;
+        self.stalls.latest[..count].iter().for_each(|&(reason, _)| counts[reason as usize] += cycles);
+    }
+
+    #[inline(never)]
+    fn count_stalls_by_site(&mut self, cycles: Cycle, is_profiled: bool) {
         for scheduler in 0..self.schedulers.len() {
             let (reason, slots) = self.blame(scheduler);
-            let site = match self.residents.only_kernel().filter(|_| !is_profiled) {
-                Some(kernel) => Site { kernel, instruction: 0 },
-                None => self.core.site_of(slots.lowest().unwrap_or_default(), is_profiled),
-            };
+            let site = self.core.site_of(slots.lowest().unwrap_or_default(), is_profiled);
             self.stalls.latest[scheduler % MAX_WIDTH] = (reason, site.kernel);
             *self.core.slots_of(site.kernel, reason) += cycles;
             if is_profiled && let Some(recorder) = &mut self.core.activity.recorder {

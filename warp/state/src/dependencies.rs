@@ -1,6 +1,6 @@
 //! Which instructions must wait for an earlier one's result.
 
-use warpsim_model::{Descriptor, LaneMask, Member, Policy, State, WarpSlot};
+use warpsim_model::{Descriptor, LaneMask, Member, Policy, State, WarpSlot, WorkingSet};
 
 use crate::WarpShape;
 
@@ -16,6 +16,12 @@ pub trait Dependencies: Policy {
     fn reserve(&mut self, member: Member, instruction: &Descriptor);
 
     fn release(&mut self, member: Member, instruction: &Descriptor);
+
+    /// Whether a new [`Scoreboard`] can stand in for it, which the SM then calls directly.
+    #[doc(hidden)]
+    fn is_scoreboard(&self) -> bool {
+        false
+    }
 }
 
 /// One bit for each register of each warp. It stops reads and writes of a pending register, and forwards nothing.
@@ -27,7 +33,7 @@ pub struct Scoreboard {
 
 impl Scoreboard {
     pub fn new(shape: &WarpShape) -> Self {
-        Self { pending: Vec::new(), words_per_warp: 0, warps: shape.warps }
+        Self { pending: vec![0; shape.warps], words_per_warp: 1, warps: shape.warps }
     }
 
     #[inline]
@@ -38,24 +44,31 @@ impl Scoreboard {
 
 impl Policy for Scoreboard {
     fn checkpoint(&mut self, _: &mut State) {}
+
+    fn add_working_set(&self, set: &mut WorkingSet) {
+        set.add(&self.pending[..]);
+    }
 }
 
 impl Dependencies for Scoreboard {
+    fn is_scoreboard(&self) -> bool {
+        true
+    }
+
     fn start(&mut self, _: WarpSlot, register_names: usize) {
         let words = register_names.div_ceil(64);
         if words > self.words_per_warp {
             let mut pending = vec![0; self.warps * words];
-            for (new, old) in pending.chunks_mut(words).zip(self.pending.chunks(self.words_per_warp.max(1))) {
+            for (new, old) in pending.chunks_mut(words).zip(self.pending.chunks(self.words_per_warp)) {
                 new[..old.len()].copy_from_slice(old);
             }
             (self.pending, self.words_per_warp) = (pending, words);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_clear(&self, member: Member, instruction: &Descriptor) -> bool {
-        let is_pending = |&register: &u32| self.pending[self.word(member.warp, register)] >> (register % 64);
-        instruction.registers().iter().map(is_pending).fold(0, |any, bit| any | bit) & 1 == 0
+        !instruction.uses_any(&self.pending[member.warp.index() * self.words_per_warp..])
     }
 
     #[inline]

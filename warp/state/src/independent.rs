@@ -205,6 +205,11 @@ impl Independent {
 }
 
 impl Policy for Independent {
+    fn add_working_set(&self, set: &mut warpsim_model::WorkingSet) {
+        set.add(&self.warps[..]);
+        set.add(self);
+    }
+
     fn checkpoint(&mut self, _: &mut State) {}
 
     fn drain_counters(&mut self, tally: &mut Tally) {

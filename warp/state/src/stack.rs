@@ -1,6 +1,6 @@
 //! The post-dominator stack: a warp runs one side of a branch at a time, the taken side first.
 
-use warpsim_model::{Group, KernelId, LaneMask, Member, NO_JOIN, Pc, Policy, State, WarpSlot};
+use warpsim_model::{Group, KernelId, LaneMask, Member, NO_JOIN, Pc, Policy, State, WarpSlot, WorkingSet};
 
 use crate::{Flow, Reconvergence, WarpShape, by_target};
 
@@ -55,6 +55,27 @@ impl Warp {
         }
     }
 
+    /// Its top entry has moved on to the next instruction.
+    #[inline(never)]
+    fn steer(&mut self, member: Member, pc: Pc, flow: Flow<'_>) {
+        match flow {
+            Flow::Next | Flow::Poll => {}
+            Flow::Branch { taken, target, .. } if taken == member.lanes => self.top.pc = target,
+            Flow::Branch { taken, target, join } => {
+                self.diverge([(pc + 1, member.lanes - taken), (target, taken)], join)
+            }
+            Flow::Jump { lanes, targets, join } => {
+                self.diverge(std::iter::once((pc + 1, member.lanes - lanes)).chain(by_target(lanes, targets)), join);
+            }
+            Flow::Call { lanes, targets } => {
+                by_target(lanes, targets).for_each(|(pc, lanes)| self.push(pc, lanes, NO_JOIN, true))
+            }
+            Flow::Return { lanes, .. } => self.remove(lanes, true),
+            Flow::Exit(lanes) => self.remove(lanes, false),
+            Flow::Wait(lanes) => self.is_waiting = !lanes.is_empty(),
+        }
+    }
+
     #[inline]
     fn pop_finished(&mut self) {
         while self.top.pc == self.top.join || self.top.member.lanes.is_empty() {
@@ -76,6 +97,11 @@ impl Stack {
 
 impl Policy for Stack {
     fn checkpoint(&mut self, _: &mut State) {}
+
+    fn add_working_set(&self, set: &mut WorkingSet) {
+        set.add(&self.warps[..]);
+        set.add(self);
+    }
 }
 
 impl Reconvergence for Stack {
@@ -96,21 +122,8 @@ impl Reconvergence for Stack {
     fn advance(&mut self, member: Member, pc: Pc, flow: Flow<'_>) {
         let warp = &mut self.warps[member.warp.index()];
         warp.top.pc = pc + 1;
-        match flow {
-            Flow::Next | Flow::Poll => {}
-            Flow::Branch { taken, target, .. } if taken == member.lanes => warp.top.pc = target,
-            Flow::Branch { taken, target, join } => {
-                warp.diverge([(pc + 1, member.lanes - taken), (target, taken)], join)
-            }
-            Flow::Jump { lanes, targets, join } => {
-                warp.diverge(std::iter::once((pc + 1, member.lanes - lanes)).chain(by_target(lanes, targets)), join);
-            }
-            Flow::Call { lanes, targets } => {
-                by_target(lanes, targets).for_each(|(pc, lanes)| warp.push(pc, lanes, NO_JOIN, true))
-            }
-            Flow::Return { lanes, .. } => warp.remove(lanes, true),
-            Flow::Exit(lanes) => warp.remove(lanes, false),
-            Flow::Wait(lanes) => warp.is_waiting = !lanes.is_empty(),
+        if !matches!(flow, Flow::Next) {
+            warp.steer(member, pc, flow);
         }
         warp.pop_finished();
     }

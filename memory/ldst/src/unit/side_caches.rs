@@ -2,7 +2,7 @@
 
 use warpsim_cache::{Cache, CachePolicies};
 use warpsim_model::{
-    AccessKind, Cycle, Invalid, NEVER, Origin, Packet, Port, Segment, State, Tally, WarpSet, WarpSlot,
+    AccessKind, Cycle, Fault, Invalid, NEVER, Origin, Packet, Port, Segment, State, Tally, WarpSet, WarpSlot,
 };
 
 use super::{Core, LoadStoreUnit};
@@ -18,30 +18,36 @@ const TEXTURE: usize = 2;
 pub(super) const FIRST_CACHE_TICKET: u32 = Cache::OWN_TICKET - 3;
 
 pub(super) struct SideCaches {
-    caches: Box<[Option<ReadOnlyCache>; 3]>,
+    caches: [Option<Box<ReadOnlyCache>>; 3],
     /// No cache has work before this.
     pub(super) next_work: Cycle,
+    /// Since faults were last looked for.
+    was_used: bool,
     /// Warps whose fetch the instruction cache has refused.
     refused: WarpSet,
 }
 
 impl SideCaches {
     pub(super) fn new(config: &LdstConfig, policies: &CachePolicies) -> Result<Self, Invalid> {
-        let mut caches: Box<[_; 3]> = Box::default();
+        let mut caches = [const { None }; 3];
         for (index, (key, config)) in config.read_only_caches().into_iter().enumerate() {
             let built = ReadOnlyCache::new(config, FIRST_CACHE_TICKET + index as u32, policies);
-            caches[index] = built.map_err(Invalid::under(key))?;
+            caches[index] = built.map_err(Invalid::under(key))?.map(Box::new);
         }
-        Ok(Self { caches, next_work: NEVER, refused: WarpSet::EMPTY })
+        Ok(Self { caches, next_work: NEVER, was_used: false, refused: WarpSet::EMPTY })
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut ReadOnlyCache> {
-        self.caches.iter_mut().flatten()
+        self.caches.iter_mut().flatten().map(|cache| &mut **cache)
     }
 
     fn read(&mut self, cache: usize, request: Packet, now: Cycle) -> bool {
-        self.next_work = self.next_work.min(now);
+        (self.next_work, self.was_used) = (self.next_work.min(now), true);
         self.caches[cache].as_mut().is_some_and(|cache| cache.read(request, now))
+    }
+
+    pub(super) fn take_fault(&mut self) -> Option<Fault> {
+        if std::mem::take(&mut self.was_used) { self.iter_mut().find_map(|cache| cache.take_fault()) } else { None }
     }
 
     pub(super) fn checkpoint(&mut self, state: &mut State) {
@@ -59,6 +65,7 @@ impl SideCaches {
 }
 
 impl LoadStoreUnit {
+    #[inline]
     pub fn has_instruction_cache(&self) -> bool {
         self.side_caches.caches[INSTRUCTION].is_some()
     }
@@ -100,6 +107,7 @@ impl LoadStoreUnit {
     }
 
     pub(super) fn tick_side_caches(&mut self, now: Cycle, outbox: &mut Port<Packet>, core: &mut impl Core) {
+        self.side_caches.was_used = true;
         self.hand_out_instructions(now, core);
         for cache in self.side_caches.caches[CONSTANT..].iter_mut().flatten() {
             while let Some(plan) = cache.take_done(now) {
