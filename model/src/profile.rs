@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
-use crate::{Cycle, KernelId, Map, State, WarpSlot};
+use crate::{Cycle, KernelId, Map, State, WarpSlot, WorkingSet};
 use serde::{Deserialize, Serialize};
 
 macro_rules! named {
@@ -94,16 +94,43 @@ pub struct Profile {
     /// Apart from the counts, which are large, so that the table stays in the host's cache.
     places: Map<Site, u32>,
     counts: Vec<InstructionCounts>,
+    /// Some of `places`, to be had without hashing.
+    recent: Vec<Option<(Site, u32)>>,
 }
 
+const RECENT: usize = 256;
+
 impl Profile {
-    #[inline]
+    #[inline(always)]
     pub fn of(&mut self, site: Site) -> &mut InstructionCounts {
+        // Numbers are consecutive, or are offsets that step by 8 or 16.
+        let index = (site.instruction ^ site.instruction >> RECENT.ilog2()) as usize % RECENT;
+        let place = match self.recent.get(index) {
+            Some(&Some((recent, place))) if recent == site => place,
+            _ => self.look_up(site, index),
+        };
+        &mut self.counts[place as usize]
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, site: Site, index: usize) -> u32 {
         let place = *self.places.entry(site).or_insert_with(|| {
             self.counts.push(InstructionCounts::default());
             self.counts.len() as u32 - 1
         });
-        &mut self.counts[place as usize]
+        self.recent.resize(self.recent.len().max(index + 1), None);
+        self.recent[index] = Some((site, place));
+        place
+    }
+
+    #[doc(hidden)]
+    pub fn add_working_set(&self, set: &mut WorkingSet) {
+        /// A window reaches only a few instructions of a longer kernel.
+        const SHORT: usize = 64;
+        set.add(&self.recent[..]);
+        if self.counts.len() <= SHORT {
+            set.add(&self.counts[..]);
+        }
     }
 
     #[inline]
@@ -120,6 +147,7 @@ impl Profile {
             sums.zip(counts.slots.iter().chain(&counts.metrics)).for_each(|(sum, count)| *sum += count);
         }
         other.counts.clear();
+        other.recent.clear();
     }
 
     /// Counts are saved by name, so that a later release can add some.

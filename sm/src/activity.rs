@@ -65,12 +65,12 @@ impl Recorder {
 
     #[inline]
     pub(crate) fn count_stall(&mut self, scheduler: usize, reason: SlotUse, site: Site, cycles: Cycle) {
-        let (latest_reason, latest_site, _) = self.stalls[scheduler % MAX_WIDTH];
-        if (latest_reason, latest_site) != (reason, site) {
-            self.end_stall(scheduler);
+        let (latest_reason, latest_site, so_far) = &mut self.stalls[scheduler % MAX_WIDTH];
+        if (*latest_reason == reason) & (*latest_site == site) {
+            return *so_far += cycles;
         }
-        let stall = &mut self.stalls[scheduler % MAX_WIDTH];
-        *stall = (reason, site, stall.2 + cycles);
+        self.end_stall(scheduler);
+        self.stalls[scheduler % MAX_WIDTH] = (reason, site, cycles);
     }
 
     /// The scheduler issues in the last cycle of its stall after all.

@@ -308,6 +308,10 @@ impl Sm {
         core.threads.add_working_set(set);
         self.units.add_working_set(now, set);
         self.ldst.add_working_set(set);
+        if let Some(recorder) = &core.activity.recorder {
+            set.add(&**recorder);
+            recorder.recording.profile.add_working_set(set);
+        }
     }
 
     /// One cycle. A register that is released in it can be used by an instruction that issues in it.

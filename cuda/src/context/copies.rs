@@ -172,8 +172,7 @@ impl Context<'_> {
     /// Whether the program could tell if the call returned before the work was done.
     pub(super) fn must_wait_for<const N: usize>(&self, boxes: &Boxes<N>, is_blocking: bool) -> bool {
         let is_visible = |region: &Region| {
-            region.is_private()
-                || matches!(self.residence(region.address), Some(Residence::Pinned | Residence::Managed))
+            region.is_private() || self.residence(region.address).is_some_and(Residence::is_mapped_by_host)
         };
         boxes.regions.iter().any(|region| self.is_pageable(region) || is_blocking && is_visible(region))
     }

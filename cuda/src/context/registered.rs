@@ -53,7 +53,7 @@ impl Context<'_> {
     }
 
     pub(super) fn map_host(&mut self, address: u64) -> Served {
-        if matches!(self.residence(address), Some(Residence::Pinned | Residence::Managed)) {
+        if self.residence(address).is_some_and(Residence::is_mapped_by_host) {
             return reply(&[address]);
         }
         let start = self.registered_start(address).ok_or(INVALID_VALUE)?;

@@ -388,6 +388,13 @@ impl Cache {
         self.outgoing.len()
     }
 
+    /// The read whose miss started the fetch that `segment` belongs to, unless some of that has been filled already.
+    #[doc(hidden)]
+    pub fn cause_of_unanswered(&self, segment: &Segment) -> Option<&Packet> {
+        let (address, sectors) = self.fetch_unit(segment);
+        self.mshrs.first_waiter(address, sectors)
+    }
+
     /// Takes in the reply to a fetch, or one sector of it.
     #[inline]
     pub fn fill(&mut self, segment: &Segment) {

@@ -57,6 +57,10 @@ impl Recency {
     fn renew(&mut self, set: usize, way: usize) {
         let ring = self.ring(set);
         let Links { older, newer } = ring[way];
+        // The sectors of a line often come in a row.
+        if usize::from(newer) == ring.len() - 1 {
+            return;
+        }
         ring[usize::from(older)].newer = newer;
         ring[usize::from(newer)].older = older;
         Self::append(ring, way);

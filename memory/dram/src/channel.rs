@@ -151,15 +151,15 @@ impl Channel {
     }
 
     /// The first cycle in which a tick could do something. It may lie in the past.
+    #[inline]
     pub fn next_work(&self) -> Cycle {
         if self.free_banks_with_work() != 0 {
             return 0;
         }
         let columns = Bits(self.hitting).map(|bank| self.column_time(bank));
-        columns
-            .chain(Bits(self.missing).map(|bank| self.row_time(bank)))
-            .min()
-            .map_or(NEVER, |at| at.min(self.refresh_due))
+        let first =
+            Bits(self.missing).map(|bank| self.row_time(bank)).fold(columns.fold(NEVER, Cycle::min), Cycle::min);
+        if self.hitting | self.missing == 0 { NEVER } else { first.min(self.refresh_due) }
     }
 
     /// Closes every row as soon as its timing allows, and then refreshes all banks. An idle channel catches up on the
@@ -198,7 +198,7 @@ impl Channel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn issue_first_ready(&mut self, banks: u64, now: Cycle) {
         for bank in self.scan(banks) {
             if self.hitting >> bank & 1 != 0 {

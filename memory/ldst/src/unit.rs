@@ -189,7 +189,7 @@ impl LoadStoreUnit {
             self.l1.look_up(now, |request, lookup, is_done| {
                 if let Some(profiler) = &mut self.profiler {
                     let plan = &self.ledger.plans[request.ticket as usize];
-                    profiler.on_look_up(plan, request, lookup, self.config.l1.sectored);
+                    profiler.on_look_up(plan, lookup);
                 }
                 if is_done {
                     self.ledger.settle(Piece::of(request), core);
@@ -242,7 +242,7 @@ impl LoadStoreUnit {
             return;
         }
         if let Some(profiler) = &mut self.profiler {
-            profiler.on_reply(reply, &self.ledger.plans, self.config.l1.sectored);
+            profiler.on_reply(reply, &self.ledger.plans, &self.l1.cache);
         }
         match (reply.kind, reply.ticket) {
             (AccessKind::Write, Cache::OWN_TICKET) => {}
@@ -320,6 +320,7 @@ impl LoadStoreUnit {
         self.shared_pipeline.add_working_set(set);
         self.replies.add_working_set(set);
         self.l1.add_working_set(set);
+        self.profiler.iter().for_each(|profiler| profiler.profile.add_working_set(set));
     }
 
     /// Starts counting for each instruction.

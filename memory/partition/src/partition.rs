@@ -63,14 +63,19 @@ impl Partition {
 
     #[inline]
     fn next_l2_work(&self) -> Cycle {
-        self.slices.iter().map(Slice::next_work).min().unwrap_or(NEVER)
+        self.slices.iter().map(Slice::next_work).fold(NEVER, Cycle::min)
     }
 
     /// When a request can next enter the delay, for all that the slices know.
-    #[inline]
+    #[inline(always)]
     fn next_miss(&self) -> Cycle {
-        let may_enter = |slice: &&Slice| self.credits > 0 && self.has_room_for(slice.to_dram.peek(NEVER - 1));
-        self.slices.iter().filter(may_enter).map(|slice| slice.to_dram.next_arrival()).min().unwrap_or(NEVER)
+        let mut next = NEVER;
+        for misses in self.slices.iter().map(|slice| &slice.to_dram) {
+            if misses.next_arrival() < next && self.credits > 0 && self.has_room_for(misses.peek(NEVER - 1)) {
+                next = misses.next_arrival();
+            }
+        }
+        next
     }
 
     #[inline]
@@ -78,6 +83,7 @@ impl Partition {
         packet.is_some_and(|packet| self.channel.has_room(packet.kind))
     }
 
+    #[inline(always)]
     fn next_dram_work(&mut self) -> Cycle {
         let may_leave = self.has_room_for(self.delay.peek(NEVER - 1).map(|request| &request.packet));
         let enqueue = if may_leave { self.delay.next_arrival() } else { NEVER };
@@ -113,11 +119,17 @@ impl Partition {
             // Where edges coincide, DRAM goes first.
             let dram_as_l2 = if dram_next < dram.end { dram_to_l2.at_or_after(dram_next) } else { NEVER };
             if l2_next < l2.end.min(dram_as_l2) {
-                for slice in self.slices.iter_mut().filter(|slice| stepping.next(l2_next, slice.next_work()) == l2_next)
-                {
-                    slice.tick(l2_next, &*self.map);
+                l2_work = NEVER;
+                for slice in &mut self.slices {
+                    if stepping.next(l2_next, slice.next_work()) == l2_next {
+                        slice.tick(l2_next, &*self.map);
+                    }
+                    l2_work = l2_work.min(slice.next_work());
                 }
-                (l2.start, l2_work, dram_work) = (l2_next + 1, self.next_l2_work(), dram_work.min(self.next_miss()));
+                l2.start = l2_next + 1;
+                if dram_work > dram.start {
+                    dram_work = dram_work.min(self.next_miss());
+                }
             } else if dram_next < dram.end {
                 if self.tick_dram(dram_next, dram_as_l2) {
                     l2_work = l2_work.min(dram_as_l2);
@@ -166,7 +178,7 @@ impl Partition {
     fn accept_one(&mut self, now: Cycle) {
         // The number of slices is a power of two.
         let last = self.slices.len() - 1;
-        let mut turns = (self.next_slice..=self.next_slice + last).map(|turn| turn & last);
+        let mut turns = (self.next_slice..self.next_slice + self.slices.len()).map(|turn| turn & last);
         let is_ready = |&slice: &usize| self.has_room_for(self.slices[slice].to_dram.peek(now));
         let Some(slice) = turns.find(is_ready) else { return };
         let Some(packet) = self.slices[slice].to_dram.receive(now) else { return };

@@ -1,9 +1,11 @@
 //! The shared vocabulary against simple references.
 
 mod counters;
+mod descriptors;
 mod packets;
 mod policies;
 mod port;
+mod profile;
 mod sets;
 mod state;
 mod time;

@@ -4,7 +4,7 @@ use warpsim_model::{NEVER, Port};
 
 proptest! {
     #[test]
-    fn a_port_is_a_bounded_list(mut capacity in 0..6usize, steps in vec((0..8u8, 0..20u64), 0..80)) {
+    fn a_port_is_a_bounded_list(mut capacity in 0..6usize, steps in vec((0..10u8, 0..20u64), 0..80)) {
         let (mut port, mut list) = (Port::new(capacity), Vec::new());
         for (value, (action, cycle)) in steps.into_iter().enumerate() {
             let arrived = list.first().filter(|&&(arrival, _)| arrival <= cycle).map(|&(_, value)| value);
@@ -18,6 +18,16 @@ proptest! {
                 2..5 if list.len() < capacity => {
                     port.send(cycle, value);
                     list.push((cycle, value));
+                }
+                8 => {
+                    let values: Vec<_> = (0..port.room().min(3)).map(|index| (cycle + index as u64, value)).collect();
+                    port.send_all(&values);
+                    list.extend(values);
+                }
+                9 => {
+                    let mut taken = Vec::new();
+                    port.take_all(|arrival, &value| taken.push((arrival, value)));
+                    prop_assert_eq!(taken, std::mem::take(&mut list));
                 }
                 _ => prop_assert_eq!(port.receive(cycle), arrived.map(|_| list.remove(0).1)),
             }

@@ -24,12 +24,18 @@ impl Default for Stalls {
 
 impl Core {
     /// The instruction that a slot waits to issue. Without a profile, only its kernel matters.
-    #[inline]
+    #[inline(always)]
     fn site_of(&self, slot: WarpSlot, is_profiled: bool) -> Site {
-        let group = if self.forms_groups || is_profiled { self.threads.reconvergence.group(slot) } else { None };
+        let is_decoded = !self.forms_groups && (self.slots.ready | self.slots.blocked).contains(slot);
+        let asks = self.forms_groups || is_profiled && !is_decoded;
+        let group = if asks { self.threads.reconvergence.group(slot) } else { None };
         let warp = group.and_then(|group| group.members.first()).map_or(slot, |member| member.warp);
         let home = &self.threads.warps[warp.index()];
-        let pc = group.map_or(home.waits_at, |group| group.pc);
+        let pc = if is_decoded {
+            self.buffers[slot.index()].next_pc()
+        } else {
+            group.map_or(home.waits_at, |group| group.pc)
+        };
         let instruction = home.descriptors.get(pc as usize).filter(|_| is_profiled);
         Site { kernel: home.origin.kernel, instruction: instruction.map_or(0, |instruction| instruction.number(pc)) }
     }
@@ -69,25 +75,22 @@ impl Sm {
     #[inline(never)]
     fn blame_waiting(&self, own: WarpSet) -> (SlotUse, WarpSet) {
         let Core { slots, holds, threads, .. } = &self.core;
-        let (live, held) = (threads.live & own, holds.held - holds.calling - holds.sleeping);
+        let (live, forms_groups) = (threads.live & own, self.core.forms_groups);
+        let any = |reason, slots: WarpSet| slots.intersects(own).then_some((reason, slots & own));
         // With a formation, slots hold groups, while holds and barriers still belong to the warps.
-        let (at_barrier, diverged, fetching) = match self.core.forms_groups {
-            true => (threads.waiting_whole(live), live - holds.held, slots.filled),
-            false => (slots.parked & live, slots.diverged & live, live - holds.held),
-        };
-        let blocked = if self.core.forms_groups { slots.blocked } else { slots.blocked - holds.held };
-        let reasons = [
-            (SlotUse::DeviceLaunch, holds.calling),
-            (SlotUse::Fence, held),
-            (SlotUse::Barrier, at_barrier),
-            (SlotUse::ShortScoreboard, blocked),
-            (SlotUse::Divergence, diverged),
-            (SlotUse::Fetch, fetching),
-            (SlotUse::Sleep, holds.sleeping),
-            (SlotUse::Drain, self.residents.unretired),
-        ];
-        let found = reasons.into_iter().find(|(_, slots)| slots.intersects(own));
-        found.map_or((SlotUse::NoWarp, self.residents.unretired), |(reason, slots)| (reason, slots & own))
+        any(SlotUse::DeviceLaunch, holds.calling)
+            .or_else(|| any(SlotUse::Fence, holds.held - holds.sleeping))
+            .or_else(|| {
+                any(SlotUse::Barrier, if forms_groups { threads.waiting_whole(live) } else { slots.parked & live })
+            })
+            .or_else(|| {
+                any(SlotUse::ShortScoreboard, if forms_groups { slots.blocked } else { slots.blocked - holds.held })
+            })
+            .or_else(|| any(SlotUse::Divergence, if forms_groups { live - holds.held } else { slots.diverged & live }))
+            .or_else(|| any(SlotUse::Fetch, if forms_groups { slots.filled } else { live - holds.held }))
+            .or_else(|| any(SlotUse::Sleep, holds.sleeping))
+            .or_else(|| any(SlotUse::Drain, self.residents.unretired))
+            .unwrap_or((SlotUse::NoWarp, self.residents.unretired))
     }
 
     /// Counts the cycles before `end`. It is called before anything changes the state of a warp.

@@ -1,7 +1,5 @@
 //! What is done about a program that makes no call, and may be waiting for something that will not happen by itself.
 
-use warpsim_device_memory::Residence;
-
 use crate::context::{CALLS_AFTER_FAILURE, Context};
 use crate::family::is_asleep;
 
@@ -33,9 +31,8 @@ impl Context<'_> {
             self.give_way();
             return true;
         }
-        let is_mapped = |residence| matches!(residence, Residence::Pinned | Residence::Managed);
-        if is_silent && self.gpu.has_kernels() && self.gpu.memory().allocations().any(|info| is_mapped(info.residence))
-        {
+        let has_mapped = || self.gpu.memory().mapped_by_host().next().is_some();
+        if is_silent && self.gpu.has_kernels() && has_mapped() {
             self.reporter.warning(
                 "kernels are queued, but they run only while the program waits in a CUDA call; if it is polling \
                  mapped or managed memory, it must call cudaStreamQuery in that loop, or it will wait for ever",
