@@ -33,7 +33,8 @@ use crate::protocol::{Call, DEFAULT_POOL, Message};
 
 const INVALID_VALUE: Refusal = Refusal::Status(1);
 const INVALID_HANDLE: Refusal = Refusal::Status(400);
-const NOT_READY: Refusal = Refusal::Status(600);
+pub(crate) const NOT_READY_STATUS: u32 = 600;
+const NOT_READY: Refusal = Refusal::Status(NOT_READY_STATUS);
 const NOT_SUPPORTED: u32 = 801;
 const UNKNOWN_ERROR: u32 = 999;
 

@@ -15,10 +15,9 @@ use warpsim_sim_top::Gpu;
 use self::tape::Tape;
 use crate::Reporter;
 use crate::context::Context;
+use crate::context::NOT_READY_STATUS;
 use crate::protocol::{Call, Message};
 use crate::recording::{Event, Seen};
-
-const NOT_READY: u32 = 600;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -131,7 +130,7 @@ impl Player<'_> {
         let (call, request) =
             self.requests.remove(&link).ok_or_else(|| self.context.program.damaged("it is a reply to no call"))?;
         while let Some(seen) = self.run_until_reply(link) {
-            if seen.status != NOT_READY || captured.status != 0 {
+            if seen.status != NOT_READY_STATUS || captured.status != 0 {
                 self.compare(call, seen, captured);
                 break;
             }
@@ -163,7 +162,7 @@ impl Player<'_> {
 
     fn compare(&mut self, call: Call, seen: Seen, captured: Seen) {
         let why = match (seen.status, captured.status) {
-            (0, 0 | NOT_READY) | (1.., 1..) => None,
+            (0, 0 | NOT_READY_STATUS) | (1.., 1..) => None,
             (status, 0) => Some(format!("fails here with CUDA's error {status}, but succeeded when it was captured")),
             (_, status) => Some(format!("succeeds here, but failed with CUDA's error {status} when it was captured")),
         };

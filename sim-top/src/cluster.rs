@@ -3,7 +3,7 @@
 use warpsim_model::{Cycle, Fault, NEVER, Packet, Port, Prefetcher, WorkingSet};
 use warpsim_sm::Sm;
 
-use crate::workers::{Forecast, Phase, Unit};
+use crate::turns::{Forecast, Phase, Unit};
 
 pub(crate) struct Cluster {
     /// SM `s` of the GPU is at `s / clusters` in cluster `s % clusters`.

@@ -16,8 +16,9 @@ use warpsim_partition::{CopiesFill, MemoryModel, Partition, PartitionClocks};
 
 use self::link::{FabricCounters, Link, Outputs};
 use crate::cluster::Cluster;
+use crate::turns::{Forecast, Phase, Unit};
 use crate::work::Transfer;
-use crate::workers::{Forecast, Phase, Unit, Units, Workers};
+use crate::workers::{Units, Workers};
 use crate::{GpuConfig, Registry};
 
 /// Cycles from the reply network to an SM: the cluster's ejection buffer, and the load/store unit's.

@@ -37,6 +37,7 @@ mod services;
 mod small;
 mod stats;
 mod streams;
+mod turns;
 mod warming;
 mod watchdog;
 mod work;

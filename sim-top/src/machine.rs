@@ -16,8 +16,9 @@ use crate::checkpoint::MAX_CYCLE;
 use crate::cluster::Cluster;
 use crate::dispatch::Dispatcher;
 use crate::fabric::Fabric;
+use crate::turns::Phase;
 use crate::work::Work;
-use crate::workers::{Phase, Units, Workers};
+use crate::workers::{Units, Workers};
 use crate::{GpuConfig, Registry, RunOptions};
 
 /// A list with an entry for up to so many SMs needs no allocation.

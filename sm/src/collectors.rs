@@ -1,27 +1,10 @@
 //! From issue to the execution units: issue registers, operand collectors with their bank reads, and ready registers.
 
-use warpsim_model::{Bits, MAX_WARPS, WarpSet, WarpSlot, WorkingSet};
+use warpsim_model::{MAX_WARPS, WarpSet, WarpSlot, WorkingSet};
 
 use crate::config::{MAX_BANKS, MAX_WIDTH, UNIT_KINDS};
+use crate::latches::{Issued, Latches, slots_of};
 use crate::{SmConfig, Unit};
-
-/// An instruction in the pipeline: its age, then its ticket. The smaller of two is the older.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Issued(u64);
-
-impl Issued {
-    const TICKET_BITS: u32 = 20;
-
-    #[inline]
-    pub(crate) fn new(sequence: u64, ticket: usize) -> Self {
-        Self(sequence << Self::TICKET_BITS | ticket as u64)
-    }
-
-    #[inline]
-    pub(crate) fn ticket(self) -> usize {
-        self.0 as usize & ((1 << Self::TICKET_BITS) - 1)
-    }
-}
 
 /// Reads that an instruction needs: a count of four bits for each bank.
 #[derive(Clone, Copy, Default)]
@@ -55,56 +38,6 @@ impl BankReads {
     fn wanted(self) -> u128 {
         let pairs = self.0 | self.0 >> 2;
         (pairs | pairs >> 1) & (u128::MAX / 15)
-    }
-}
-
-/// The bits of a kind's slots.
-#[inline]
-pub(crate) fn slots_of(kind: usize) -> u64 {
-    0xff << (kind * MAX_WIDTH)
-}
-
-/// A pipeline register: a byte of slots for each kind of unit.
-pub(crate) struct Latches {
-    pub(crate) occupied: u64,
-    held: [Issued; 64],
-    /// The slots that each scheduler may use.
-    usable: [u64; MAX_WIDTH],
-}
-
-impl Latches {
-    fn new(config: &SmConfig, slots: impl Fn(Unit) -> usize) -> Self {
-        let usable = |scheduler: usize| {
-            let of_kind =
-                |unit| if config.sub_cores { 1 << scheduler } else { (1u64 << slots(unit).min(MAX_WIDTH)) - 1 };
-            Unit::ALL.into_iter().map(|unit| of_kind(unit) << (unit as usize * MAX_WIDTH)).sum()
-        };
-        Self { occupied: 0, held: [Issued::default(); 64], usable: std::array::from_fn(usable) }
-    }
-
-    #[inline]
-    fn put(&mut self, slot: usize, instruction: Issued) {
-        self.occupied |= 1 << (slot % 64);
-        self.held[slot % 64] = instruction;
-    }
-
-    /// Of `slots`, which are occupied, the one with the oldest instruction.
-    #[inline]
-    pub(crate) fn oldest(&self, slots: u64) -> usize {
-        let first = slots.trailing_zeros() as usize % 64;
-        Bits(slots & slots.wrapping_sub(1))
-            .fold(first, |best, slot| if self.at(slot) < self.at(best) { slot } else { best })
-    }
-
-    #[inline]
-    pub(crate) fn at(&self, slot: usize) -> Issued {
-        self.held[slot % 64]
-    }
-
-    #[inline]
-    fn take(&mut self, slot: usize) -> Issued {
-        self.occupied &= !(1 << slot);
-        self.at(slot)
     }
 }
 

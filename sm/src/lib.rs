@@ -22,6 +22,7 @@ pub mod conformance;
 mod fetch;
 mod functional;
 mod hazards;
+mod latches;
 mod occupancy;
 mod pipeline;
 mod policies;

@@ -6,8 +6,8 @@ use warpsim_warp_tracker::TrackerId;
 
 use super::{Core, InFlight, Sm};
 use crate::Unit;
-use crate::collectors::slots_of;
 use crate::config::MAX_WIDTH;
+use crate::latches::slots_of;
 
 const MEMORY_SLOTS: u64 = 0xff << (Unit::Memory as usize * MAX_WIDTH);
 

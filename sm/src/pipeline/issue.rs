@@ -13,8 +13,9 @@ use super::back::memory_ticket;
 use super::{InFlight, Sm};
 use crate::Unit;
 use crate::activity::Issue;
-use crate::collectors::{BankReads, Issued};
+use crate::collectors::BankReads;
 use crate::config::MAX_WIDTH;
+use crate::latches::Issued;
 use crate::units::RIDER_DELAY;
 
 /// What executing a group's members has added up to.

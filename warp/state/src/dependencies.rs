@@ -46,7 +46,11 @@ impl Policy for Scoreboard {
     fn checkpoint(&mut self, _: &mut State) {}
 
     fn add_working_set(&self, set: &mut WorkingSet) {
-        set.add(&self.pending[..]);
+        /// A window reaches only a few of the names of a kernel that needs more.
+        const FEW_WORDS: usize = 16;
+        if self.words_per_warp <= FEW_WORDS {
+            set.add(&self.pending[..]);
+        }
     }
 }
 
